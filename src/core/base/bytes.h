@@ -1,0 +1,77 @@
+/*
+ * Writing and reading bytes, little-endian on every CPU. Both directions remember a failure,
+ * so that a run of calls is checked once, at its end.
+ */
+#ifndef SMT_BYTES_H
+#define SMT_BYTES_H
+
+#include <string.h>
+
+#include "core/base/host.h"
+
+/* Start one as {.host = host}. It also serves as a growing array of structs. */
+typedef struct {
+    SmtHost *host;
+    uint8_t *data;
+    size_t size;
+    size_t capacity;
+    bool failed;
+} SmtBuffer;
+
+/* Adds size bytes for the caller to fill, and returns them. */
+void *smt_buffer_extend(SmtBuffer *buffer, size_t size);
+void smt_buffer_free(SmtBuffer *buffer);
+
+void smt_put_bytes(SmtBuffer *buffer, const void *bytes, size_t size);
+void smt_put_string(SmtBuffer *buffer, const char *string);
+void smt_put_format(SmtBuffer *buffer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void smt_put_fixed(SmtBuffer *buffer, uint64_t value, size_t size);
+void smt_put_double(SmtBuffer *buffer, double value);
+void smt_put_varint(SmtBuffer *buffer, uint64_t value);
+void smt_put_signed(SmtBuffer *buffer, int64_t value);
+
+typedef struct {
+    const uint8_t *at;
+    const uint8_t *end;
+    bool failed;
+} SmtReader;
+
+static inline SmtReader smt_reader(const void *bytes, size_t size)
+{
+    return (SmtReader){.at = bytes, .end = (const uint8_t *)bytes + size};
+}
+
+static inline uint64_t smt_load(const uint8_t *bytes, size_t size)
+{
+    uint64_t value = 0;
+
+    memcpy(&value, bytes, size);
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    value = __builtin_bswap64(value);
+#endif
+    return value;
+}
+
+static inline const uint8_t *smt_get_bytes(SmtReader *reader, size_t size)
+{
+    if (size > (size_t)(reader->end - reader->at)) {
+        reader->failed = true;
+        return NULL;
+    }
+    reader->at += size;
+    return reader->at - size;
+}
+
+static inline uint64_t smt_get_fixed(SmtReader *reader, size_t size)
+{
+    const uint8_t *bytes = smt_get_bytes(reader, size);
+
+    return bytes ? smt_load(bytes, size) : 0;
+}
+
+double smt_get_double(SmtReader *reader);
+uint64_t smt_get_varint(SmtReader *reader);
+int64_t smt_get_signed(SmtReader *reader);
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * What the core needs from the program around it: memory, a way to be cancelled, and a place
+ * for errors. A function that returns false or NULL has left the reason in its host.
+ *
+ * Neither callback has to return. The core holds no resource but the host's memory, so a host
+ * that frees in bulk, as PostgreSQL does, may jump out of one.
+ */
+#ifndef SMT_HOST_H
+#define SMT_HOST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SMT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define SMT_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define SMT_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+typedef enum {
+    SMT_OK,
+    SMT_ERROR_ARGUMENT,
+    SMT_ERROR_MALFORMED,
+    SMT_ERROR_LIMIT,
+    SMT_ERROR_MEMORY,
+    SMT_ERROR_CANCELLED
+} SmtStatus;
+
+typedef struct SmtHost SmtHost;
+struct SmtHost {
+    /* As realloc; a size of 0 frees. */
+    void *(*resize)(SmtHost *host, void *memory, size_t size);
+    /* Asked often inside long loops. May be NULL. */
+    bool (*cancelled)(SmtHost *host);
+    void *context;
+
+    SmtStatus status;
+    char message[256];
+    const char *hint; /* a static sentence, or NULL */
+};
+
+/* A host on the C library's heap that is never cancelled. */
+SmtHost smt_heap_host(void);
+
+void smt_set_error(SmtHost *host, SmtStatus status, const char *hint, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+/* Records an error and is false. A macro, so that analysers can see the value. */
+#define smt_fail(...) (smt_set_error(__VA_ARGS__), false)
+
+/* False once the host wants the work stopped. */
+bool smt_proceed(SmtHost *host);
+
+void *smt_resize(SmtHost *host, void *memory, size_t count, size_t size);
+void *smt_allocate(SmtHost *host, size_t count, size_t size); /* zeroed */
+void smt_free(SmtHost *host, void *memory);
+
+#endif

@@ -1,0 +1,96 @@
+#include "core/geo/sphere.h"
+
+#include <math.h>
+
+/* Taylor's series to x^20, which is exact to double precision from pole to pole. */
+static double cosine(double lat_units)
+{
+    static const double terms[] = {1 / 2432902008176640000.0,
+                                   -1 / 6402373705728000.0,
+                                   1 / 20922789888000.0,
+                                   -1 / 87178291200.0,
+                                   1 / 479001600.0,
+                                   -1 / 3628800.0,
+                                   1 / 40320.0,
+                                   -1 / 720.0,
+                                   1 / 24.0,
+                                   -1 / 2.0,
+                                   1};
+    double angle = lat_units * SMT_RADIANS_PER_UNIT;
+    double square = angle * angle;
+    double sum = 0;
+
+    for (size_t i = 0; i < sizeof terms / sizeof *terms; i++)
+        sum = sum * square + terms[i];
+    return sum;
+}
+
+SmtBox smt_extent_box(const SmtExtent *extent)
+{
+    SmtBox box = {-SMT_LON_MAX, SMT_LON_MAX, (int32_t)SMT_MAX(extent->south, -SMT_LAT_MAX),
+                  (int32_t)SMT_MIN(extent->north, SMT_LAT_MAX)};
+    int64_t width = extent->east - extent->west;
+
+    if (width >= SMT_FULL_CIRCLE)
+        return box;
+
+    /* A box that touches the antimeridian holds both its names, 180 and -180. */
+    int64_t west = extent->west % SMT_FULL_CIRCLE;
+    if (west <= -SMT_LON_MAX)
+        west += SMT_FULL_CIRCLE;
+    else if (west > SMT_LON_MAX)
+        west -= SMT_FULL_CIRCLE;
+    int64_t east = west + width;
+    box.west = (int32_t)west;
+    box.east = (int32_t)(east >= SMT_LON_MAX ? east - SMT_FULL_CIRCLE : east);
+    return box;
+}
+
+double smt_step_metres(const SmtFix *from, const SmtFix *to)
+{
+    double north = (double)to->lat - from->lat;
+    double east =
+        (double)smt_lon_step(from->lon, to->lon) * cosine(((double)from->lat + to->lat) / 2);
+
+    return sqrt(east * east + north * north) * SMT_METRES_PER_UNIT;
+}
+
+/* total * part / parts to the nearest, halves away from zero, without overflow. */
+static int64_t share(int64_t total, int64_t part, int64_t parts)
+{
+    uint64_t size = total < 0 ? -(uint64_t)total : (uint64_t)total;
+    uint64_t divisor = (uint64_t)parts;
+    int64_t rounded = (int64_t)(size / divisor * (uint64_t)part +
+                                (size % divisor * (uint64_t)part + divisor / 2) / divisor);
+
+    return total < 0 ? -rounded : rounded;
+}
+
+SmtFix smt_interpolate(const SmtFix *from, const SmtFix *to, int64_t part, int64_t parts)
+{
+    int64_t lon = from->lon + share(smt_lon_step(from->lon, to->lon), part, parts);
+
+    if (lon > SMT_LON_MAX)
+        lon -= SMT_FULL_CIRCLE;
+    else if (lon < -SMT_LON_MAX)
+        lon += SMT_FULL_CIRCLE;
+    return (SmtFix){.time = from->time + share(to->time - from->time, part, parts),
+                    .lon = (int32_t)lon,
+                    .lat = (int32_t)(from->lat + share((int64_t)to->lat - from->lat, part, parts))};
+}
+
+/* The most units, of this many metres each, that are still less than epsilon. */
+static int64_t units_within(double epsilon, double metres_per_unit)
+{
+    if (epsilon > metres_per_unit * SMT_LON_MAX)
+        return SMT_LON_MAX;
+    return (int64_t)ceil(epsilon / metres_per_unit) - 1;
+}
+
+SmtExtent smt_reach(int64_t lon, int32_t lat, double epsilon)
+{
+    int64_t north = units_within(epsilon, SMT_METRES_PER_UNIT);
+    int64_t east = units_within(epsilon, SMT_METRES_PER_UNIT * cosine(lat));
+
+    return (SmtExtent){lon - east, lon + east, lat - north, lat + north};
+}

@@ -1,0 +1,125 @@
+#include "core/trace/pack.h"
+
+/* So that any value can be cut out of one 8-byte load. Times need 49 bits at most. */
+#define MAX_WIDTH 56
+
+static uint64_t greatest_common_divisor(uint64_t a, uint64_t b)
+{
+    while (b != 0) {
+        uint64_t rest = a % b;
+
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/*
+ * Each step is least + scale * value. The scale takes out the zeros of receivers that report
+ * whole seconds or six decimals.
+ */
+static void pack_column(SmtBuffer *buffer, const int64_t *steps, uint32_t count)
+{
+    int64_t least = steps[0];
+    int64_t most = steps[0];
+    uint64_t scale = 0;
+
+    for (uint32_t i = 1; i < count; i++) {
+        least = SMT_MIN(least, steps[i]);
+        most = SMT_MAX(most, steps[i]);
+    }
+    for (uint32_t i = 0; i < count && scale != 1; i++)
+        scale = greatest_common_divisor((uint64_t)(steps[i] - least), scale);
+
+    int width = scale == 0 ? 0 : 64 - __builtin_clzll((uint64_t)(most - least) / scale);
+    smt_put_signed(buffer, least);
+    smt_put_fixed(buffer, (uint64_t)width, 1);
+    if (scale == 0)
+        return;
+    smt_put_varint(buffer, scale);
+
+    uint8_t *out = smt_buffer_extend(buffer, (count * (size_t)width + 7) / 8);
+    uint64_t pending = 0;
+    int pending_bits = 0;
+    if (!out)
+        return;
+    for (uint32_t i = 0; i < count; i++) {
+        pending |= (uint64_t)(steps[i] - least) / scale << pending_bits;
+        for (pending_bits += width; pending_bits >= 8; pending_bits -= 8, pending >>= 8)
+            *out++ = (uint8_t)pending;
+    }
+    if (pending_bits > 0)
+        *out = (uint8_t)pending;
+}
+
+void smt_pack(SmtBuffer *buffer, const SmtFix *fixes, uint32_t count, bool timed)
+{
+    int64_t steps[3][SMT_BLOCK_FIXES];
+
+    smt_put_fixed(buffer, (uint32_t)fixes[0].lon, 4);
+    smt_put_fixed(buffer, (uint32_t)fixes[0].lat, 4);
+    if (count < 2)
+        return;
+    for (uint32_t i = 1; i < count; i++) {
+        steps[0][i - 1] = (int64_t)fixes[i].lon - fixes[i - 1].lon;
+        steps[1][i - 1] = (int64_t)fixes[i].lat - fixes[i - 1].lat;
+        steps[2][i - 1] = fixes[i].time - fixes[i - 1].time;
+    }
+    for (int column = 0; column < (timed ? 3 : 2); column++)
+        pack_column(buffer, steps[column], count - 1);
+}
+
+/* The sums are unsigned, so that damaged bytes wrap and do not overflow. */
+static void unpack_column(SmtReader *reader, uint32_t count, int64_t *values)
+{
+    uint8_t padded[SMT_BLOCK_FIXES * MAX_WIDTH / 8 + 8];
+    uint64_t least = (uint64_t)smt_get_signed(reader);
+    size_t width = (size_t)smt_get_fixed(reader, 1);
+    uint64_t scale = width > 0 ? smt_get_varint(reader) : 0;
+    size_t size = ((count - 1) * width + 7) / 8;
+    const uint8_t *bits = smt_get_bytes(reader, size);
+
+    if (!bits || width > MAX_WIDTH) {
+        reader->failed = true;
+        memset(values, 0, count * sizeof *values);
+        return;
+    }
+    if (reader->end - reader->at < 8) {
+        memset(padded + size, 0, 8);
+        bits = memcpy(padded, bits, size);
+    }
+
+    uint64_t mask = (UINT64_C(1) << width) - 1;
+    uint64_t value = (uint64_t)values[0];
+    for (size_t i = 1, bit = 0; i < count; i++, bit += width) {
+        value += least + scale * (smt_load(bits + bit / 8, 8) >> bit % 8 & mask);
+        values[i] = (int64_t)value;
+    }
+}
+
+static void unpack_coordinates(SmtReader *reader, uint32_t count, int32_t *coordinates)
+{
+    int64_t values[SMT_BLOCK_FIXES + 1];
+
+    values[0] = coordinates[0];
+    unpack_column(reader, count, values);
+    for (uint32_t i = 1; i < count; i++)
+        coordinates[i] = (int32_t)values[i];
+}
+
+void smt_unpack(SmtReader *reader, uint32_t count, bool timed, int64_t first_time,
+                SmtColumns *columns)
+{
+    columns->count = count;
+    columns->lon[0] = (int32_t)smt_get_fixed(reader, 4);
+    columns->lat[0] = (int32_t)smt_get_fixed(reader, 4);
+    columns->time[0] = first_time;
+    if (count < 2)
+        return;
+    unpack_coordinates(reader, count, columns->lon);
+    unpack_coordinates(reader, count, columns->lat);
+    if (timed)
+        unpack_column(reader, count, columns->time);
+    else
+        memset(columns->time, 0, count * sizeof *columns->time);
+}

@@ -1,0 +1,237 @@
+#include "core/trace/trace.h"
+
+typedef enum {
+    SECTION_TRIPS,
+    SECTION_BLOCKS,
+    SECTION_FIXES,
+    SECTION_COUNT
+} Section;
+
+/* A fetch costs about as much as copying this many bytes more. */
+#define READ_AHEAD 8000
+
+/* A first position, and three columns at their widest. */
+#define MAX_PACKED_SIZE (8 + 3 * (21 + SMT_BLOCK_FIXES * 7))
+
+static bool damaged(SmtTrace *trace, const char *part)
+{
+    return smt_fail(trace->host, SMT_ERROR_MALFORMED, "The value is cut short or damaged.",
+                    "malformed trace of %zu bytes: bad %s", trace->size, part);
+}
+
+/* The caller has checked that the range lies within the trace. */
+static const uint8_t *read_range(SmtTrace *trace, Section section, size_t offset, size_t size)
+{
+    if (trace->bytes)
+        return trace->bytes + offset;
+
+    SmtSlice *slice = &trace->slices[section];
+    if (offset < slice->offset || offset + size > slice->offset + slice->bytes.size) {
+        size_t length = SMT_MIN(SMT_MAX(size, READ_AHEAD), trace->size - offset);
+
+        slice->offset = offset;
+        slice->bytes.size = 0;
+        if (!smt_buffer_extend(&slice->bytes, length) ||
+            !trace->fetch(trace->source, offset, length, slice->bytes.data)) {
+            slice->bytes.size = 0;
+            return NULL;
+        }
+    }
+    return slice->bytes.data + (offset - slice->offset);
+}
+
+static uint32_t load32(const uint8_t *bytes)
+{
+    return (uint32_t)smt_load(bytes, 4);
+}
+
+static SmtBox load_box(const uint8_t *bytes)
+{
+    return (SmtBox){(int32_t)load32(bytes), (int32_t)load32(bytes + 4), (int32_t)load32(bytes + 8),
+                    (int32_t)load32(bytes + 12)};
+}
+
+static SmtSummary load_summary(const uint8_t *bytes)
+{
+    return (SmtSummary){load_box(bytes), (int64_t)smt_load(bytes + 16, 8),
+                        (int64_t)smt_load(bytes + 24, 8)};
+}
+
+static bool times_are_valid(const SmtSummary *summary)
+{
+    return SMT_TIME_MIN <= summary->first_time && summary->first_time <= summary->last_time &&
+           summary->last_time <= SMT_TIME_MAX;
+}
+
+static uint64_t blocks_start(const SmtTrace *trace)
+{
+    return SMT_TRACE_HEADER_SIZE + (uint64_t)trace->trip_count * SMT_TRIP_ENTRY_SIZE;
+}
+
+static uint64_t fixes_start(const SmtTrace *trace)
+{
+    return blocks_start(trace) + (uint64_t)trace->block_count * SMT_BLOCK_ENTRY_SIZE;
+}
+
+static bool read_header(SmtTrace *trace)
+{
+    for (int section = 0; section < SECTION_COUNT; section++)
+        trace->slices[section].bytes.host = trace->host;
+    if (trace->size < SMT_TRACE_HEADER_SIZE)
+        return damaged(trace, "header");
+
+    const uint8_t *header = read_range(trace, SECTION_TRIPS, 0, SMT_TRACE_HEADER_SIZE);
+    if (!header)
+        return false;
+    if (header[0] != SMT_TRACE_VERSION)
+        return smt_fail(trace->host, SMT_ERROR_MALFORMED,
+                        "A newer smarttrace may have written it, or it is not a trace.",
+                        "unknown trace format version %d", header[0]);
+    trace->timed = header[1] & SMT_TRACE_TIMED;
+    trace->fix_count = load32(header + 4);
+    trace->trip_count = load32(header + 8);
+    trace->block_count = load32(header + 12);
+    trace->summary = load_summary(header + 16);
+    trace->max_gap = (int64_t)smt_load(header + 48, 8);
+
+    bool reserved_bits = (header[1] & ~SMT_TRACE_TIMED) || header[2] || header[3] ||
+                         smt_load(header + 56, 8) != 0;
+    if (reserved_bits || trace->fix_count > SMT_MAX_FIXES || trace->max_gap <= 0 ||
+        trace->trip_count > trace->block_count || trace->block_count > trace->fix_count ||
+        trace->fix_count > (uint64_t)trace->block_count * SMT_BLOCK_FIXES ||
+        fixes_start(trace) > trace->size || !times_are_valid(&trace->summary))
+        return damaged(trace, "header");
+    return true;
+}
+
+bool smt_trace_open(SmtTrace *trace, SmtHost *host, const void *bytes, size_t size)
+{
+    *trace = (SmtTrace){.host = host, .bytes = bytes, .size = bytes ? size : 0};
+    return read_header(trace);
+}
+
+bool smt_trace_open_sliced(SmtTrace *trace, SmtHost *host, SmtFetch fetch, void *source,
+                           size_t size)
+{
+    *trace = (SmtTrace){.host = host, .fetch = fetch, .source = source, .size = size};
+    return read_header(trace);
+}
+
+void smt_trace_close(SmtTrace *trace)
+{
+    for (int section = 0; section < SECTION_COUNT; section++)
+        smt_buffer_free(&trace->slices[section].bytes);
+}
+
+bool smt_trace_trip(SmtTrace *trace, uint32_t index, SmtTrip *trip)
+{
+    const uint8_t *entry =
+        read_range(trace, SECTION_TRIPS,
+                   SMT_TRACE_HEADER_SIZE + (size_t)index * SMT_TRIP_ENTRY_SIZE, SMT_TRIP_ENTRY_SIZE);
+
+    if (!entry)
+        return false;
+    trip->summary = load_summary(entry);
+    trip->first_block = load32(entry + 32);
+    trip->fix_count = load32(entry + 36);
+    trip->block_count = (trip->fix_count + SMT_BLOCK_FIXES - 1) / SMT_BLOCK_FIXES;
+    if (trip->block_count == 0 || trip->fix_count > trace->fix_count ||
+        (uint64_t)trip->first_block + trip->block_count > trace->block_count ||
+        !times_are_valid(&trip->summary))
+        return damaged(trace, "trip summary");
+    return true;
+}
+
+bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBlock *block)
+{
+    block->index = trip->first_block + index;
+    block->has_next = index + 1 < trip->block_count;
+    block->fix_count = block->has_next ? SMT_BLOCK_FIXES : trip->fix_count - index * SMT_BLOCK_FIXES;
+
+    const uint8_t *entry = read_range(
+        trace, SECTION_BLOCKS, blocks_start(trace) + (size_t)block->index * SMT_BLOCK_ENTRY_SIZE,
+        block->has_next ? 2 * SMT_BLOCK_ENTRY_SIZE : SMT_BLOCK_ENTRY_SIZE);
+    if (!entry)
+        return false;
+
+    /* A block's span ends where the next one's begins, so that time is stored once. */
+    block->summary.box = load_box(entry);
+    block->summary.first_time = (int64_t)smt_load(entry + 16, 8);
+    block->summary.last_time = block->has_next
+                                   ? (int64_t)smt_load(entry + SMT_BLOCK_ENTRY_SIZE + 16, 8)
+                                   : trip->summary.last_time;
+    block->offset = load32(entry + 24);
+    return times_are_valid(&block->summary) || damaged(trace, "block summary");
+}
+
+/* Whatever a disk did to the bytes, later arithmetic sees ordered times and real positions. */
+static bool columns_are_valid(const SmtColumns *columns, const SmtSummary *summary)
+{
+    uint32_t last = columns->count - 1;
+    int faults = columns->time[last] != summary->last_time;
+
+    for (uint32_t i = 0; i <= last; i++)
+        faults |= (smt_eastward(-SMT_LON_MAX, columns->lon[i]) > 2U * SMT_LON_MAX) |
+                  ((uint32_t)columns->lat[i] + SMT_LAT_MAX > 2U * SMT_LAT_MAX);
+    for (uint32_t i = 0; i < last; i++)
+        faults |= columns->time[i] > columns->time[i + 1];
+    return !faults;
+}
+
+bool smt_trace_unpack(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns)
+{
+    uint64_t start = fixes_start(trace) + block->offset;
+
+    if (start >= trace->size)
+        return damaged(trace, "block offset");
+
+    size_t size = SMT_MIN(MAX_PACKED_SIZE, trace->size - start);
+    const uint8_t *bytes = read_range(trace, SECTION_FIXES, start, size);
+    if (!bytes)
+        return false;
+
+    SmtReader reader = smt_reader(bytes, size);
+    smt_unpack(&reader, block->fix_count + block->has_next, trace->timed, block->summary.first_time,
+               columns);
+    if (reader.failed || !columns_are_valid(columns, &block->summary))
+        return damaged(trace, "block");
+    return true;
+}
+
+static bool load_next_block(SmtCursor *cursor)
+{
+    SmtTrace *trace = cursor->trace;
+
+    if (cursor->next_block == cursor->trip.block_count) {
+        if (!smt_trace_trip(trace, cursor->next_trip++, &cursor->trip))
+            return false;
+        cursor->next_block = 0;
+    }
+    cursor->next_fix = 0;
+    return smt_proceed(trace->host) &&
+           smt_trace_block(trace, &cursor->trip, cursor->next_block++, &cursor->block) &&
+           smt_trace_unpack(trace, &cursor->block, &cursor->columns);
+}
+
+bool smt_cursor_next(SmtCursor *cursor)
+{
+    if (cursor->next_fix == cursor->block.fix_count) {
+        if (!cursor->block.has_next && cursor->next_trip >= cursor->trace->trip_count)
+            return false;
+        cursor->failed = !load_next_block(cursor);
+        if (cursor->failed)
+            return false;
+    }
+    cursor->starts_trip = cursor->next_block == 1 && cursor->next_fix == 0;
+    cursor->fix = smt_columns_fix(&cursor->columns, cursor->next_fix++);
+    return true;
+}
+
+bool smt_trace_fixes(SmtTrace *trace, SmtBuffer *fixes)
+{
+    SmtCursor cursor = {.trace = trace};
+
+    while (!fixes->failed && smt_cursor_next(&cursor))
+        smt_put_bytes(fixes, &cursor.fix, sizeof cursor.fix);
+    return !cursor.failed && !fixes->failed;
+}
