@@ -220,6 +220,7 @@ bool smt_trace_validate(SmtHost *host, const void *bytes, size_t size)
         return false;
     valid = rebuilt.size == size && memcmp(rebuilt.data, bytes, size) == 0;
     smt_buffer_free(&rebuilt);
-    return valid || smt_fail(host, SMT_ERROR_MALFORMED, "The value is cut short or damaged.",
-                             "malformed trace of %zu bytes: its summaries and fixes disagree", size);
+    return valid ||
+           smt_fail(host, SMT_ERROR_MALFORMED, "The value is cut short or damaged.",
+                    "malformed trace of %zu bytes: its summaries and fixes disagree", size);
 }

@@ -94,8 +94,8 @@ static bool read_header(SmtTrace *trace)
     trace->summary = load_summary(header + 16);
     trace->max_gap = (int64_t)smt_load(header + 48, 8);
 
-    bool reserved_bits = (header[1] & ~SMT_TRACE_TIMED) || header[2] || header[3] ||
-                         smt_load(header + 56, 8) != 0;
+    bool reserved_bits =
+        (header[1] & ~SMT_TRACE_TIMED) || header[2] || header[3] || smt_load(header + 56, 8) != 0;
     if (reserved_bits || trace->fix_count > SMT_MAX_FIXES || trace->max_gap <= 0 ||
         trace->trip_count > trace->block_count || trace->block_count > trace->fix_count ||
         trace->fix_count > (uint64_t)trace->block_count * SMT_BLOCK_FIXES ||
@@ -125,9 +125,9 @@ void smt_trace_close(SmtTrace *trace)
 
 bool smt_trace_trip(SmtTrace *trace, uint32_t index, SmtTrip *trip)
 {
-    const uint8_t *entry =
-        read_range(trace, SECTION_TRIPS,
-                   SMT_TRACE_HEADER_SIZE + (size_t)index * SMT_TRIP_ENTRY_SIZE, SMT_TRIP_ENTRY_SIZE);
+    const uint8_t *entry = read_range(trace, SECTION_TRIPS,
+                                      SMT_TRACE_HEADER_SIZE + (size_t)index * SMT_TRIP_ENTRY_SIZE,
+                                      SMT_TRIP_ENTRY_SIZE);
 
     if (!entry)
         return false;
@@ -146,7 +146,8 @@ bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBl
 {
     block->index = trip->first_block + index;
     block->has_next = index + 1 < trip->block_count;
-    block->fix_count = block->has_next ? SMT_BLOCK_FIXES : trip->fix_count - index * SMT_BLOCK_FIXES;
+    block->fix_count =
+        block->has_next ? SMT_BLOCK_FIXES : trip->fix_count - index * SMT_BLOCK_FIXES;
 
     const uint8_t *entry = read_range(
         trace, SECTION_BLOCKS, blocks_start(trace) + (size_t)block->index * SMT_BLOCK_ENTRY_SIZE,
