@@ -1,0 +1,42 @@
+/* The options and the messages of the commands that read the user's files. */
+#ifndef SMT_INPUT_H
+#define SMT_INPUT_H
+
+#include "cli/command.h"
+#include "formats/reading.h"
+
+/* Above every character, which leaves those to the commands' own options. */
+enum {
+    SMT_OPTION_COLUMN = 256, /* plus an SmtColumn */
+    SMT_OPTION_TIME_ZONE = SMT_OPTION_COLUMN + SMT_COLUMN_COUNT
+};
+
+/* clang-format off */
+#define SMT_INPUT_OPTIONS \
+    {"device-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_DEVICE}, \
+    {"time-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_TIME}, \
+    {"date-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_DATE}, \
+    {"lon-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_LON}, \
+    {"lat-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_LAT}, \
+    {"time-zone", required_argument, NULL, SMT_OPTION_TIME_ZONE}
+/* clang-format on */
+
+#define SMT_INPUT_HELP                                                                             \
+    "Reading CSV (columns with the usual names are found without these):\n"                        \
+    "  --device-column NAME  the column that tells devices apart, or '' for none\n"                \
+    "  --time-column NAME    the column of times: ISO 8601, or Unix seconds\n"                     \
+    "  --date-column NAME    the column of dates, if the times come without them\n"                \
+    "  --lon-column NAME     the column of longitudes, in degrees\n"                               \
+    "  --lat-column NAME     the column of latitudes, in degrees\n"                                \
+    "  --time-zone ZONE      for times without an offset: UTC, +05:30, Europe/Oslo\n"
+
+/* Takes one of SMT_INPUT_OPTIONS, with optarg. Exits on a wrong value. */
+void smt_take_input_option(const SmtCommand *command, int option, SmtReadOptions *options);
+
+/*
+ * Reads the paths, which end with NULL as argv does, into reading->sink. Tells on stderr what
+ * was skipped, and why it failed if it did. A run without a fix fails.
+ */
+bool smt_read_input(SmtReading *reading, char *const *paths);
+
+#endif
