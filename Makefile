@@ -2,60 +2,75 @@ EXTENSION = smarttrace
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" smarttrace.control)
 PG_CONFIG ?= pg_config
 PREFIX ?= /usr/local
-DATA_FOLDER := $(or $(DATA),../shared/data)
 
 CORE = .build/libsmarttrace-core.a
 MODULE_big = smarttrace
 OBJS = $(patsubst %.c,%.o,$(wildcard src/pg/*.c src/pg/*/*.c))
 SHLIB_LINK = $(CORE) -lmosquitto -lcares -lm
-PG_CPPFLAGS = -Isrc
-PG_CFLAGS = -MMD -MP -MF $(@:%.o=.build/%.d)
+PG_CPPFLAGS = -Isrc -DSMT_VERSION='"$(EXTVERSION)"'
+PG_CFLAGS = -ffp-contract=off -Wextra -Wno-unused-parameter -Wno-declaration-after-statement \
+	$(if $(WERROR),-Werror)
 DATA_built = sql/smarttrace--$(EXTVERSION).sql
 REGRESS = $(filter-out smarttrace--%,$(basename $(notdir $(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --outputdir=.build/regress --load-extension=postgis --load-extension=smarttrace
-EXTRA_CLEAN = .build
+ARCHIVE = smarttrace-$(EXTVERSION)
+EXTRA_CLEAN = .build $(ARCHIVE).tar.gz
 
 # DATA names the folder of real data here, and must not reach PGXS, which would install it.
+DATA_FOLDER := $(DATA)
 override DATA =
 
 # The work is done in the core, so the JIT would find nothing to inline.
 override with_llvm = no
 
-# demo, test and command must work where PostgreSQL is not installed yet.
-PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
-ifneq ($(PGXS),)
+# PGXS overwrites these with the server's own. What is built without it gets the caller's.
+CALLER_FLAGS := $(foreach name,CC CFLAGS CPPFLAGS LDFLAGS, \
+	$(if $(filter environment command,$(origin $(name))),$(name)='$($(name))'))
+
+# demo, test and command must work where PostgreSQL is not installed yet. Its client package
+# brings PGXS without the headers.
+ifneq ($(wildcard $(shell $(PG_CONFIG) --includedir-server 2>/dev/null)/postgres.h),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
-override CFLAGS += -Wextra -Wno-unused-parameter -Wno-declaration-after-statement \
-	$(if $(WERROR),-Werror)
 all: command
 install: install-command
 uninstall: uninstall-command
 $(shlib): $(CORE)
-$(OBJS): | .build/src/pg/crowd
+$(OBJS): %.o: %.c Makefile
+	@mkdir -p .build/$(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -MF .build/$*.d -c -o $@ $<
 -include $(OBJS:%.o=.build/%.d)
 else
-all install installcheck:
+all install uninstall installcheck:
 	@echo "PostgreSQL's build files were not found through '$(PG_CONFIG)'." >&2
 	@echo "Run 'make packages', set PG_CONFIG, or run 'make command' for the agent alone." >&2
 	@exit 1
 clean:
-	rm -rf .build
+	rm -rf $(EXTRA_CLEAN) $(OBJS) $(DATA_built) smarttrace.so
 endif
 
-.build/src/pg/crowd:
-	mkdir -p $@
-
-$(DATA_built): $(sort $(wildcard sql/parts/*.sql))
-	cat $^ > $@
+$(DATA_built): $(sort $(wildcard sql/parts/*.sql)) sql/parts
+	cat $(filter %.sql,$^) > $@
 
 $(CORE): FORCE
-	@$(MAKE) --no-print-directory -C src core
+	@$(CALLER_FLAGS) $(MAKE) --no-print-directory -C src core
 
 command: $(CORE)
-	@$(MAKE) --no-print-directory -C src
+	@$(CALLER_FLAGS) $(MAKE) --no-print-directory -C src
 
 install-command: command
 install-command uninstall-command:
-	@$(MAKE) --no-print-directory -C src $(@:-command=) PREFIX='$(PREFIX)'
+	@$(CALLER_FLAGS) $(MAKE) --no-print-directory -C src $(@:-command=) PREFIX='$(PREFIX)'
 
-.PHONY: FORCE command install-command uninstall-command
+# With exec, a signal that make passes on reaches the script, which has servers to stop.
+RUN = exec env $(CALLER_FLAGS) PG_CONFIG='$(PG_CONFIG)'
+
+packages:
+	@$(RUN) src/scripts/packages build
+
+test:
+	@$(RUN) src/scripts/packages test
+	@$(RUN) DATA='$(DATA_FOLDER)' test/run $(ONLY)
+
+.PHONY: FORCE all install uninstall installcheck clean command install-command uninstall-command \
+	packages test

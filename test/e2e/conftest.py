@@ -1,0 +1,96 @@
+"""Fixtures for tests that run inside test/run or src/scripts/sandbox."""
+
+import contextlib
+import itertools
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import SOURCE_TREE
+from support.database import Database
+from support.processes import Broker, Process
+
+database_numbers = itertools.count(1)
+
+
+def pytest_configure():
+    if "SANDBOX" not in os.environ:
+        raise pytest.UsageError("these tests need a throw-away server: use 'test/run e2e'")
+    # Fixtures are torn down on Ctrl-C alone, unless the other signals act like it.
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(ending, signal.default_int_handler)
+
+
+@pytest.fixture
+def db():
+    """A fresh database with the extension."""
+    name = f"test_{os.getpid()}_{next(database_numbers)}"
+    with contextlib.closing(Database("postgres")) as server:
+        server.execute(f"CREATE DATABASE {name} TEMPLATE smarttrace")
+        with contextlib.closing(Database(name)) as database:
+            yield database
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def spawn(cleanup):
+    """spawn(*command) starts a Process that ends with the test."""
+    def start(*command, **options):
+        process = Process(*command, **options)
+        cleanup.callback(process.stop)
+        return process
+
+    return start
+
+
+@pytest.fixture
+def start_broker(cleanup):
+    """start_broker(logins={name: password}, settings=[line of mosquitto.conf]) gives a Broker."""
+    def start(**options):
+        broker = Broker(**options)
+        cleanup.callback(broker.stop)
+        broker.start()
+        return broker
+
+    return start
+
+
+@pytest.fixture
+def broker(start_broker):
+    return start_broker()
+
+
+@pytest.fixture
+def fleet(spawn):
+    """fleet(path, url, *arguments) gives a Process whose phones are all online."""
+    def start(path, url, *arguments, **options):
+        process = spawn("smarttrace", "fleet", path, "--broker", url, *arguments, **options)
+        process.ready = process.wait_for_line(lambda line: line.startswith("ready"))
+        return process
+
+    return start
+
+
+def real_data(variable, default=None):
+    folder = os.environ.get(variable) or default
+    if not folder or not Path(folder).is_dir():
+        pytest.skip(f"{variable} names no folder")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def data():
+    return real_data("DATA", SOURCE_TREE / "../shared/data")
+
+
+@pytest.fixture(scope="session")
+def geolife():
+    return real_data("GEOLIFE")

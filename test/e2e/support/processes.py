@@ -1,0 +1,98 @@
+"""Programs that run beside a test."""
+
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from . import SOURCE_TREE
+
+# Only there so that a hang ends. No test may rest on how long something takes.
+PATIENCE = 600
+
+
+def wait_until(condition, what, patience=PATIENCE):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Process:
+    """A running command, with both of its outputs in one file."""
+
+    def __init__(self, *command, **options):
+        self._log = tempfile.NamedTemporaryFile("ab")
+        self.process = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log, **options,
+        )
+        self.pid = self.process.pid
+
+    @property
+    def output(self):
+        return Path(self._log.name).read_text(errors="replace")
+
+    def wait_for_line(self, wanted):
+        """Returns the first whole line for which wanted(line) holds."""
+        def find():
+            running = self.process.poll() is None
+            line = next(filter(wanted, self.output.split("\n")[:-1]), None)
+            assert line or running, f"{self.process.args} ended:\n{self.output}"
+            return line
+
+        return wait_until(find, f"a line from {self.process.args}")
+
+    def stop(self, how=signal.SIGTERM):
+        """Ends it, also if it is frozen, and returns its exit status."""
+        self.process.send_signal(how)
+        self.process.send_signal(signal.SIGCONT)
+        try:
+            return self.process.wait(30)
+        finally:
+            self.process.kill()
+
+
+class Broker:
+    """A private Mosquitto. With logins, {name: password}, it lets nobody else in."""
+
+    def __init__(self, logins=None, settings=()):
+        self.port = free_port()
+        self._process = None
+        self._folder = tempfile.TemporaryDirectory()
+        self.folder = Path(self._folder.name)
+        # Started as root, Mosquitto changes user before it reads any file but its settings.
+        self.folder.chmod(0o755)
+
+        lines = [(SOURCE_TREE / "src/scripts/mosquitto.conf").read_text()]
+        lines += [f"listener {self.port} 127.0.0.1", *settings]
+        if logins:
+            passwords = self.folder / "passwords"
+            passwords.write_text("".join(f"{name}:{word}\n" for name, word in logins.items()))
+            subprocess.run(["mosquitto_passwd", "-U", passwords], check=True)
+            passwords.chmod(0o644)
+            lines += ["allow_anonymous false", f"password_file {passwords}"]
+        (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def url(self, crowd="city"):
+        return f"mqtt://127.0.0.1:{self.port}/{crowd}"
+
+    def start(self):
+        self._process = Process("mosquitto", "-c", self.folder / "mosquitto.conf")
+        self._process.wait_for_line(lambda line: line.endswith(" running"))
+
+    def stop(self, how=signal.SIGTERM):
+        self._process.stop(how)
