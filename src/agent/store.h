@@ -39,6 +39,9 @@ bool smt_store_commit(SmtStore *store);
  */
 bool smt_store_add(SmtStore *store, const SmtFix *fixes, size_t count, size_t *added);
 
+/* Records why a history of more than SMT_MAX_FIXES is refused, and is false. */
+bool smt_refuse_full_store(SmtHost *host);
+
 /* The whole history as one stored trace, cut at SMT_DEFAULT_MAX_GAP. The caller frees it. */
 bool smt_store_load(SmtStore *store, SmtBuffer *trace);
 

@@ -29,7 +29,6 @@ typedef struct {
     bool (*end_file)(SmtReading *reading);
     bool (*end_entry)(SmtReading *reading);
     void *context;
-    bool one_device; /* it never keeps devices apart, so their column need not be in doubt */
 } SmtSink;
 
 /* Things to tell the user once in a run. */

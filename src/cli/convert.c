@@ -1,0 +1,150 @@
+/* smarttrace convert: the user's files as one CSV table for psql's \copy. */
+#include <csv.h>
+#include <errno.h>
+#include <iconv.h>
+#include <stdlib.h>
+
+#include "cli/input.h"
+
+#define FLUSH_SIZE 65536
+
+typedef struct {
+    SmtBuffer rows;
+    SmtBuffer device; /* the latest one that was accepted, with its NUL */
+    SmtBuffer cell;   /* and how it is written */
+    iconv_t decoder;
+} Output;
+
+/* PostgreSQL refuses a whole load for one byte that is not UTF-8. */
+static bool is_utf8(iconv_t decoder, const char *text)
+{
+    char *rest = (char *)text;
+    size_t size = strlen(text);
+
+    while (size > 0) {
+        char decoded[256];
+        char *space = decoded;
+        size_t room = sizeof decoded;
+
+        if (iconv(decoder, &rest, &size, &space, &room) == (size_t)-1 && errno != E2BIG)
+            return false;
+    }
+    return true;
+}
+
+static bool check_device(SmtHost *host, iconv_t decoder, const char *device)
+{
+    if (!is_utf8(decoder, device))
+        return smt_fail(host, SMT_ERROR_MALFORMED,
+                        "Save the file as UTF-8, or rename it if the device is named after it.",
+                        "the device's name is not valid UTF-8");
+    /* Before version 18, psql ends the data at such a line even inside quotes. */
+    if (strstr(device, "\n\\.\n") || strstr(device, "\n\\.\r"))
+        return smt_fail(host, SMT_ERROR_MALFORMED, NULL,
+                        "the device's name has a line of only \\. that would end \\copy");
+    return true;
+}
+
+static void remember_device(Output *output, const char *device)
+{
+    size_t size = strlen(device);
+
+    output->device.size = output->cell.size = 0;
+    smt_put_bytes(&output->device, device, size + 1);
+    if (!strpbrk(device, ",\"\r\n\\") && smt_trim((SmtText){device, size}).size == size) {
+        smt_put_bytes(&output->cell, device, size);
+        return;
+    }
+
+    size_t quoted_size = csv_write(NULL, 0, device, size);
+    char *quoted = smt_buffer_extend(&output->cell, quoted_size);
+    if (quoted)
+        csv_write(quoted, quoted_size, device, size);
+}
+
+static bool flush_rows(SmtBuffer *rows)
+{
+    size_t size = rows->size;
+
+    rows->size = 0;
+    return fwrite(rows->data, 1, size, stdout) == size ||
+           smt_fail(rows->host, SMT_ERROR_LIMIT, NULL, "cannot write the output: %s",
+                    strerror(errno));
+}
+
+static bool write_fix(SmtReading *reading, const char *device, const SmtFix *fix)
+{
+    Output *output = reading->sink.context;
+    SmtBuffer *rows = &output->rows;
+
+    if (output->device.size == 0 || strcmp((char *)output->device.data, device) != 0) {
+        if (!check_device(reading->host, output->decoder, device))
+            return smt_skip_row(reading);
+        remember_device(output, device);
+    }
+    if (reading->fixes == 0)
+        smt_put_string(rows, "device,time,lon,lat\n");
+    smt_put_bytes(rows, output->cell.data, output->cell.size);
+    smt_put_bytes(rows, ",", 1);
+    smt_put_time(rows, fix->time);
+    smt_put_bytes(rows, ",", 1);
+    smt_put_decimal(rows, fix->lon, 7);
+    smt_put_bytes(rows, ",", 1);
+    smt_put_decimal(rows, fix->lat, 7);
+    smt_put_bytes(rows, "\n", 1);
+    if (rows->failed || output->device.failed || output->cell.failed)
+        return false;
+    if (rows->size < FLUSH_SIZE || flush_rows(rows))
+        return true;
+    reading->path = NULL; /* the input is not to blame */
+    return false;
+}
+
+static int convert(const SmtReadOptions *options, char *const *paths)
+{
+    SmtHost host = smt_heap_host();
+    Output output = {.rows = {.host = &host},
+                     .device = {.host = &host},
+                     .cell = {.host = &host},
+                     .decoder = iconv_open("UTF-32LE", "UTF-8")};
+    SmtReading reading = {
+        .host = &host, .options = options, .sink = {.fix = write_fix, .context = &output}};
+    int status = EXIT_FAILURE;
+
+    if ((intptr_t)output.decoder == -1) {
+        smt_complain(NULL, "cannot decode UTF-8: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    if (smt_read_input(&reading, paths))
+        status = flush_rows(&output.rows) ? EXIT_SUCCESS : smt_report_failure(&host);
+    iconv_close(output.decoder);
+    smt_buffer_free(&output.rows);
+    smt_buffer_free(&output.device);
+    smt_buffer_free(&output.cell);
+    return status;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {SMT_INPUT_OPTIONS, SMT_LAST_OPTIONS};
+    const SmtCommand *command = &smt_convert_command;
+    SmtReadOptions options = {0};
+
+    for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;)
+        smt_take_input_option(command, option, &options);
+    if (optind == argc)
+        smt_usage_error(command, "no file given");
+    return convert(&options, argv + optind);
+}
+
+const SmtCommand smt_convert_command = {
+    .name = "convert",
+    .summary = "print location files as one CSV table, for psql's \\copy",
+    .help =
+        "Usage: smarttrace convert [OPTION]... FILE...\n\n"
+        "Prints the fixes of CSV and GeoLife .plt files as device,time,lon,lat, with a\n"
+        "header and with times in UTC. A FILE may be a folder, or - for standard input.\n"
+        "Each file or subfolder is a device, unless a CSV file has a device column.\n\n"
+        "  \\copy fixes FROM PROGRAM 'smarttrace convert riders/' CSV HEADER\n\n" SMT_INPUT_HELP,
+    .run = run,
+};

@@ -1,0 +1,157 @@
+/* smarttrace import: adds the user's files to a phone's store, all of them or none. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/store.h"
+#include "cli/input.h"
+#include "core/trace/builder.h"
+
+typedef struct {
+    const char *store_path;
+    const char *chosen_device; /* or NULL */
+    SmtStore *store;           /* opened for the first fixes, so that a typo makes no store */
+
+    SmtBuffer fixes;       /* of the current file */
+    SmtBuffer file_device; /* of its first fix */
+    uint64_t added;
+    uint64_t known;
+    uint64_t of_other_devices;
+} Import;
+
+static bool check_one_device(Import *import, const char *device)
+{
+    SmtBuffer *first = &import->file_device;
+
+    if (first->size == 0) {
+        smt_put_bytes(first, device, strlen(device) + 1);
+        return !first->failed;
+    }
+    return strcmp((char *)first->data, device) == 0 ||
+           smt_fail(first->host, SMT_ERROR_ARGUMENT,
+                    "A store holds one phone. Pick one with --device NAME, or take all rows as one "
+                    "phone with --device-column ''.",
+                    "the file holds several devices, such as \"%.60s\" and \"%.60s\"",
+                    (char *)first->data, device);
+}
+
+static bool keep_fix(SmtReading *reading, const char *device, const SmtFix *fix)
+{
+    Import *import = reading->sink.context;
+
+    if (import->chosen_device && strcmp(device, import->chosen_device) != 0) {
+        import->of_other_devices++;
+        return true;
+    }
+    if (import->fixes.size / sizeof *fix == SMT_MAX_FIXES)
+        return smt_refuse_full_store(reading->host);
+    smt_put_bytes(&import->fixes, fix, sizeof *fix);
+    return !import->fixes.failed && check_one_device(import, device);
+}
+
+static bool open_store(SmtHost *host, Import *import)
+{
+    import->store = smt_store_open(host, import->store_path, SMT_STORE_CREATE);
+    return import->store && smt_store_begin(import->store);
+}
+
+static bool add_file(SmtReading *reading)
+{
+    Import *import = reading->sink.context;
+    SmtFix *fixes = (SmtFix *)import->fixes.data;
+    size_t count = import->fixes.size / sizeof *fixes;
+    size_t added;
+
+    if (count == 0)
+        return true;
+    smt_sort_fixes(fixes, count);
+    if (!(import->store || open_store(reading->host, import)) ||
+        !smt_store_add(import->store, fixes, count, &added)) {
+        reading->path = NULL; /* the input is not to blame */
+        return false;
+    }
+    import->added += added;
+    import->known += count - added;
+    import->fixes.size = import->file_device.size = 0;
+    return true;
+}
+
+static void print_summary(const Import *import, const SmtReading *reading)
+{
+    printf("added %llu fix%s from %llu file%s to %s; %llu already there; %llu bad row%s skipped",
+           SMT_COUNTED(import->added, "es"), SMT_COUNTED(reading->files, "s"), import->store_path,
+           (unsigned long long)import->known, SMT_COUNTED(reading->skipped_rows, "s"));
+    if (reading->skipped_files > 0)
+        printf("; %llu unreadable file%s skipped", SMT_COUNTED(reading->skipped_files, "s"));
+    if (import->of_other_devices > 0)
+        printf("; %llu fix%s of other devices left out",
+               SMT_COUNTED(import->of_other_devices, "es"));
+    putchar('\n');
+}
+
+static int import_paths(SmtHost *host, Import *import, const SmtReadOptions *options,
+                        char *const *paths)
+{
+    SmtReading reading = {.host = host,
+                          .options = options,
+                          .sink = {.fix = keep_fix, .end_file = add_file, .context = import}};
+
+    if (!smt_read_input(&reading, paths)) {
+        if (import->added > 0)
+            smt_complain(NULL, "nothing was added to %s", import->store_path);
+        return EXIT_FAILURE;
+    }
+    if (!import->store) {
+        smt_complain("'smarttrace convert' shows the devices' names in its first column.",
+                     "no fixes of device \"%s\" among the %llu that were read",
+                     import->chosen_device, (unsigned long long)reading.fixes);
+        return EXIT_FAILURE;
+    }
+    if (!smt_store_commit(import->store))
+        return smt_report_failure(host);
+    print_summary(import, &reading);
+    return EXIT_SUCCESS;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {{"store", required_argument, NULL, 's'},
+                                          {"device", required_argument, NULL, 'd'},
+                                          SMT_INPUT_OPTIONS,
+                                          SMT_LAST_OPTIONS};
+    const SmtCommand *command = &smt_import_command;
+    SmtHost host = smt_heap_host();
+    Import import = {.fixes = {.host = &host}, .file_device = {.host = &host}};
+    SmtReadOptions options = {0};
+
+    for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
+        if (option == 's')
+            import.store_path = optarg;
+        else if (option == 'd')
+            import.chosen_device = optarg;
+        else
+            smt_take_input_option(command, option, &options);
+    }
+    if (optind == argc)
+        smt_usage_error(command, "no file given");
+    if (!import.store_path || !*import.store_path)
+        smt_usage_error(command, "no store given: add --store phone.db");
+
+    int status = import_paths(&host, &import, &options, argv + optind);
+    smt_store_close(import.store);
+    smt_buffer_free(&import.fixes);
+    smt_buffer_free(&import.file_device);
+    return status;
+}
+
+const SmtCommand smt_import_command = {
+    .name = "import",
+    .summary = "add location files to a phone's store",
+    .help = "Usage: smarttrace import [OPTION]... FILE... --store STORE\n\n"
+            "Adds the fixes of CSV and GeoLife .plt files to one phone's history. A FILE may be\n"
+            "a folder, or - for standard input. Fixes that are there already are not added\n"
+            "again, and an import that fails adds nothing.\n\n"
+            "  --store STORE         the phone's store, which is made if it does not exist\n"
+            "  --device NAME         take only this device, from files that hold "
+            "several\n\n" SMT_INPUT_HELP,
+    .run = run,
+};

@@ -1,0 +1,52 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/command.h"
+
+static const SmtCommand *const commands[] = {
+    &smt_import_command,
+    &smt_convert_command,
+    NULL,
+};
+
+static int print_help(void)
+{
+    puts("Usage: smarttrace COMMAND [ARGUMENT]...\n\n"
+         "The phone's side of smarttrace, which ranks a crowd by a route from one SQL query.\n\n"
+         "Commands:");
+    for (const SmtCommand *const *command = commands; *command; command++)
+        printf("  %-9s %s\n", (*command)->name, (*command)->summary);
+    puts("\n'smarttrace COMMAND --help' describes a command. --version prints the release.");
+    return EXIT_SUCCESS;
+}
+
+static int run(int argc, char **argv)
+{
+    if (argc < 2)
+        smt_usage_error(NULL, "no command given");
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        return print_help();
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("smarttrace " SMT_VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (const SmtCommand *const *command = commands; *command; command++) {
+        if (strcmp(argv[1], (*command)->name) == 0)
+            return (*command)->run(argc - 1, argv + 1);
+    }
+    smt_usage_error(NULL, "unknown %s \"%s\"", *argv[1] == '-' ? "option" : "command", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stderr, NULL, _IOLBF, 0);
+
+    int status = run(argc, argv);
+    if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
+        smt_complain(NULL, "cannot write the output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}

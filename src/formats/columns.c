@@ -1,0 +1,175 @@
+#include "formats/columns.h"
+
+#include <ctype.h>
+#include <limits.h>
+
+#define KEY_SIZE 128
+#define NO_MATCH INT_MAX
+
+/* Names as make_key leaves them, best first. */
+static const char *const time_names[] = {"timestamp",  "datetime",    "time",    "basedatetime",
+                                         "recordedat", "fixtime",     "gpstime", "unixtime",
+                                         "epoch",      "timestampms", "utc",     "tst",
+                                         "ts",         "t",           "date",    NULL};
+static const char *const lon_names[] = {"longitude", "lon",          "lng", "long", "gpslongitude",
+                                        "gpslon",    "locationlong", "x",   NULL};
+static const char *const lat_names[] = {"latitude",    "lat", "gpslatitude", "gpslat",
+                                        "locationlat", "y",   NULL};
+static const char *const device_names[] = {
+    "deviceid", "phoneid", "userid",  "riderid", "personid",   "vehicleid", "trackerid",
+    "imei",     "mmsi",    "icao24",  "device",  "devicename", "phone",     "user",
+    "rider",    "person",  "vehicle", "tracker", NULL};
+static const char *const date_names[] = {"date", NULL};
+static const char *const id_names[] = {"id",      "uid",   "name",    "tripid", "trip",
+                                       "trackid", "track", "traceid", "busid",  NULL};
+static const char *const unit_names[] = {"", "utc", "gmt", "deg", "degrees", NULL};
+
+static const struct {
+    const char *title;
+    const char *const *names;
+    bool required;
+    const char *hint;
+} kinds[SMT_COLUMN_COUNT] = {
+    [SMT_COLUMN_TIME] = {"time", time_names, true, "Name it with --time-column."},
+    [SMT_COLUMN_LON] = {"longitude", lon_names, true, "Name it with --lon-column."},
+    [SMT_COLUMN_LAT] = {"latitude", lat_names, true, "Name it with --lat-column."},
+    [SMT_COLUMN_DEVICE] = {"device", device_names, false, NULL},
+    [SMT_COLUMN_DATE] = {"date", date_names, false, NULL},
+};
+
+/* A name in lower case, without spaces or punctuation, up to the first of the stop characters. */
+static void make_key(const char *name, const char *stops, char *key)
+{
+    size_t size = 0;
+
+    for (; *name && !strchr(stops, *name) && size < KEY_SIZE - 1; name++) {
+        unsigned char c = (unsigned char)*name;
+
+        if (isalnum(c) || c >= 0x80)
+            key[size++] = (char)tolower(c);
+    }
+    key[size] = '\0';
+}
+
+static bool is_unit(const char *key)
+{
+    for (const char *const *unit = unit_names; *unit; unit++) {
+        if (strcmp(key, *unit) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Lower is better. A unit may follow the name, as in "lat_deg" or "Time (s)". */
+static int rank_usual_name(const char *cell, const char *const *names)
+{
+    char key[KEY_SIZE];
+
+    make_key(cell, "([", key);
+    for (int i = 0; names[i]; i++) {
+        size_t size = strlen(names[i]);
+
+        if (strncmp(key, names[i], size) == 0 && is_unit(key + size))
+            return 2 * i + (key[size] != '\0');
+    }
+    return NO_MATCH;
+}
+
+static int rank_chosen_name(const char *cell, const char *chosen)
+{
+    char cell_key[KEY_SIZE];
+    char chosen_key[KEY_SIZE];
+
+    if (!*chosen)
+        return NO_MATCH;
+    if (strcmp(cell, chosen) == 0)
+        return 0;
+    make_key(cell, "", cell_key);
+    make_key(chosen, "", chosen_key);
+    return *cell_key && strcmp(cell_key, chosen_key) == 0 ? 1 : NO_MATCH;
+}
+
+static size_t find_column(const SmtCells *cells, const char *chosen, const char *const *names,
+                          bool *tied)
+{
+    size_t column = SMT_NO_COLUMN;
+    int best = NO_MATCH;
+
+    *tied = false;
+    for (size_t i = 0; i < cells->count; i++) {
+        const char *cell = smt_cell(cells, i).start;
+        int rank = chosen ? rank_chosen_name(cell, chosen) : rank_usual_name(cell, names);
+
+        if (rank == NO_MATCH || rank > best)
+            continue;
+        *tied = rank == best;
+        best = rank;
+        column = i;
+    }
+    return column;
+}
+
+static bool says_utc(const char *cell)
+{
+    char key[KEY_SIZE];
+
+    make_key(cell, "", key);
+
+    const char *ending = key + SMT_MAX(strlen(key), 3) - 3;
+    return strcmp(ending, "utc") == 0 || strcmp(ending, "gmt") == 0;
+}
+
+static bool refuse_missing(SmtHost *host, const SmtCells *cells, SmtColumn kind, const char *chosen)
+{
+    char names[sizeof host->message] = "";
+    size_t size = 0;
+
+    for (size_t i = 0; i < cells->count && size < sizeof names; i++)
+        size += (size_t)snprintf(names + size, sizeof names - size, "%s%.*s", i > 0 ? ", " : "",
+                                 SMT_SHOWN(smt_cell(cells, i)));
+    if (chosen)
+        return smt_fail(host, SMT_ERROR_ARGUMENT, "Choose one of these.",
+                        "no column \"%.60s\" for the %s among: %s", chosen, kinds[kind].title,
+                        names);
+    return smt_fail(host, SMT_ERROR_ARGUMENT, kinds[kind].hint, "no %s column among: %s",
+                    kinds[kind].title, names);
+}
+
+bool smt_match_header(SmtHost *host, const SmtReadOptions *options, const SmtCells *cells,
+                      SmtHeader *header)
+{
+    bool matched = true;
+
+    *header = (SmtHeader){.width = cells->count, .clock = options->clock};
+    for (SmtColumn kind = 0; kind < SMT_COLUMN_COUNT; kind++) {
+        const char *chosen = options->columns[kind];
+        bool tied;
+
+        header->at[kind] = find_column(cells, chosen, kinds[kind].names, &tied);
+        header->found += header->at[kind] != SMT_NO_COLUMN;
+        if (matched && tied)
+            matched = smt_fail(host, SMT_ERROR_ARGUMENT,
+                               "Rename one, or choose one with the option that --help lists.",
+                               "two columns could be the %s, and one is \"%.*s\"",
+                               kinds[kind].title, SMT_SHOWN(smt_cell(cells, header->at[kind])));
+        else if (matched && header->at[kind] == SMT_NO_COLUMN &&
+                 (kinds[kind].required || (chosen && *chosen)))
+            matched = refuse_missing(host, cells, kind, chosen);
+    }
+    if (says_utc(smt_cell(cells, header->at[SMT_COLUMN_TIME]).start))
+        header->clock = (SmtClock){.kind = SMT_CLOCK_FIXED};
+    return matched;
+}
+
+void smt_note_id_column(SmtReading *reading, const SmtCells *cells)
+{
+    bool tied;
+    size_t column = find_column(cells, NULL, id_names, &tied);
+
+    if (column == SMT_NO_COLUMN)
+        return;
+    smt_set_error(reading->host, SMT_OK, "If it tells devices apart, name it with --device-column.",
+                  "all rows count as one device, whatever column \"%.*s\" holds",
+                  SMT_SHOWN(smt_cell(cells, column)));
+    smt_note_once(reading, SMT_NOTE_ID_COLUMN);
+}

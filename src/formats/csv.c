@@ -1,0 +1,219 @@
+/* CSV with a header, as docs/files.md describes it. */
+#include "formats/columns.h"
+#include "formats/format.h"
+
+#define SEPARATORS ",;\t|"
+#define MAX_TITLE_LINES 50
+
+/* Early 1973. A smaller number is more likely a spreadsheet's day, or seconds since a start. */
+#define EARLY_TIME INT64_C(100000000000)
+
+typedef struct {
+    SmtReading *reading;
+    SmtLines lines;
+    SmtCells cells;
+    SmtHeader header;
+    char separator;
+    bool has_fixes;
+} Table;
+
+static bool table_failed(const Table *table)
+{
+    return table->lines.failed || smt_cells_failed(&table->cells);
+}
+
+/* The line that came closest to being a header, to explain a file that has none. */
+typedef struct {
+    int found;
+    uint64_t line;
+    SmtHost error;
+} NearMiss;
+
+/* The separator is the one with which the line names the columns, so it is never guessed. */
+static bool match_line(Table *table, NearMiss *miss)
+{
+    SmtHost error = *table->reading->host;
+
+    for (const char *separator = SEPARATORS; *separator; separator++) {
+        if (!smt_split_line(&table->cells, table->lines.text, *separator))
+            continue;
+        table->separator = *separator;
+        if (smt_match_header(&error, table->reading->options, &table->cells, &table->header))
+            return true;
+        if (table->header.found > miss->found)
+            *miss = (NearMiss){table->header.found, table->lines.number, error};
+    }
+    return false;
+}
+
+static void note_header(Table *table, int title_lines)
+{
+    SmtReading *reading = table->reading;
+
+    if (title_lines > 0) {
+        smt_set_error(reading->host, SMT_OK, NULL,
+                      "this is the header, and what is above it is passed over");
+        smt_note_once(reading, SMT_NOTE_TITLE);
+    }
+    if (table->header.at[SMT_COLUMN_DEVICE] == SMT_NO_COLUMN &&
+        !reading->options->columns[SMT_COLUMN_DEVICE])
+        smt_note_id_column(reading, &table->cells);
+}
+
+/* An empty file passes, and then has no rows. */
+static bool find_header(Table *table)
+{
+    SmtReading *reading = table->reading;
+    NearMiss miss = {0};
+    int title_lines = 0;
+
+    for (; title_lines <= MAX_TITLE_LINES && smt_lines_next_row(&table->lines, reading);
+         title_lines++) {
+        if (match_line(table, &miss)) {
+            note_header(table, title_lines);
+            return true;
+        }
+    }
+    if (table_failed(table) || title_lines == 0)
+        return !table_failed(table);
+    reading->line = miss.line;
+    if (miss.found > 0)
+        return smt_fail(reading->host, miss.error.status, miss.error.hint, "%s",
+                        miss.error.message);
+    return smt_fail(reading->host, SMT_ERROR_MALFORMED,
+                    "The file must be uncompressed CSV in UTF-8, or GeoLife .plt. "
+                    "--time-column, --lon-column and --lat-column name unusual columns.",
+                    "no header that names a time, a longitude and a latitude");
+}
+
+static SmtText cell_of(const Table *table, SmtColumn column)
+{
+    return smt_cell(&table->cells, table->header.at[column]);
+}
+
+static bool is_empty_from(const SmtCells *cells, size_t first)
+{
+    for (size_t i = first; i < cells->count; i++) {
+        if (smt_trim(smt_cell(cells, i)).size > 0)
+            return false;
+    }
+    return true;
+}
+
+/*
+ * Spreadsheets leave out empty cells at the end, and some programs end each row with a
+ * separator. Any other difference from the header means that cells may have shifted.
+ */
+static bool check_width(const Table *table)
+{
+    SmtHost *host = table->reading->host;
+    size_t count = table->cells.count;
+    size_t width = table->header.width;
+
+    if (count > width + 1 || !is_empty_from(&table->cells, width))
+        return smt_fail(host, SMT_ERROR_MALFORMED,
+                        "A cell that holds the separator, as a decimal comma may, needs quotes.",
+                        "the row has %zu cells, and the header %zu", count, width);
+    if (count < width && table->lines.unterminated)
+        return smt_fail(host, SMT_ERROR_MALFORMED, "The file may be cut short.",
+                        "the last row has %zu of %zu cells", count, width);
+    return true;
+}
+
+static bool find_device(const Table *table, const char **device)
+{
+    SmtHost *host = table->reading->host;
+    SmtText name = cell_of(table, SMT_COLUMN_DEVICE);
+
+    *device = table->reading->device;
+    if (table->header.at[SMT_COLUMN_DEVICE] == SMT_NO_COLUMN)
+        return true;
+    if (name.size == 0)
+        return smt_fail(host, SMT_ERROR_MALFORMED,
+                        "--device-column '' takes the whole file as one device.",
+                        "the device is empty");
+    *device = name.start;
+    return strlen(name.start) == name.size ||
+           smt_fail(host, SMT_ERROR_MALFORMED, NULL, "device \"%.*s\" is followed by a NUL byte",
+                    SMT_SHOWN(name));
+}
+
+static SmtTimeForm parse_time(const Table *table, SmtFix *fix)
+{
+    SmtHost *host = table->reading->host;
+    SmtText time = cell_of(table, SMT_COLUMN_TIME);
+    size_t date_column = table->header.at[SMT_COLUMN_DATE];
+    bool has_date =
+        date_column != SMT_NO_COLUMN && date_column != table->header.at[SMT_COLUMN_TIME];
+
+    if (has_date && memchr(time.start, ':', SMT_MIN(time.size, strlen("10:"))))
+        return smt_parse_date_and_time(host, cell_of(table, SMT_COLUMN_DATE), time,
+                                       table->header.clock, fix);
+    return smt_parse_time(host, time, table->header.clock, fix);
+}
+
+/* Files joined end to end repeat their header, and not always in the same order. */
+static bool skip_unless_header(Table *table)
+{
+    SmtHost error = *table->reading->host;
+    SmtHeader header;
+
+    if (!smt_match_header(&error, table->reading->options, &table->cells, &header))
+        return smt_skip_row(table->reading);
+    table->header = header;
+    return true;
+}
+
+static bool read_row(Table *table)
+{
+    SmtReading *reading = table->reading;
+    const char *device;
+    SmtFix fix;
+
+    if (!smt_split_row(&table->cells, &table->lines, table->separator))
+        return !table_failed(table) && smt_skip_row(reading);
+    if (is_empty_from(&table->cells, 0))
+        return true;
+
+    SmtTimeForm form = check_width(table) ? parse_time(table, &fix) : SMT_TIME_BAD;
+    if (form == SMT_TIME_NEEDS_ZONE)
+        return table->has_fixes && smt_skip_row(reading);
+    if (form == SMT_TIME_BAD)
+        return skip_unless_header(table);
+    if (!smt_parse_position(reading->host, cell_of(table, SMT_COLUMN_LON),
+                            cell_of(table, SMT_COLUMN_LAT), &fix) ||
+        !find_device(table, &device))
+        return smt_skip_row(reading);
+
+    if (form == SMT_TIME_UNIX && fix.time < EARLY_TIME) {
+        smt_set_error(reading->host, SMT_OK, "If it counts something else, write ISO 8601 times.",
+                      "time \"%.*s\" is read as Unix seconds, which puts it in 1973 or earlier",
+                      SMT_SHOWN(cell_of(table, SMT_COLUMN_TIME)));
+        smt_note_once(reading, SMT_NOTE_EARLY_TIME);
+    }
+    table->has_fixes = true;
+    return smt_deliver_fix(reading, device, &fix);
+}
+
+static bool read_table(Table *table)
+{
+    if (!find_header(table))
+        return !table_failed(table) && smt_skip_file(table->reading);
+    while (smt_lines_next_row(&table->lines, table->reading)) {
+        if (!read_row(table))
+            return false;
+    }
+    return !table_failed(table);
+}
+
+bool smt_read_csv(SmtReading *reading, FILE *stream)
+{
+    Table table = {.reading = reading, .lines = smt_lines(reading->host, stream)};
+
+    smt_cells_init(&table.cells, reading->host);
+
+    bool going = read_table(&table);
+    smt_cells_free(&table.cells);
+    smt_lines_free(&table.lines);
+    return going;
+}

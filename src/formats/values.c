@@ -1,0 +1,335 @@
+#include "formats/values.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <time.h>
+
+#define SECONDS_PER_DAY INT64_C(86400)
+#define TYPOGRAPHIC_MINUS "\xe2\x88\x92"
+
+/* So many digits, and a power of ten as long, are exact in a double. */
+#define EXACT_DIGITS 15
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+SmtText smt_trim(SmtText text)
+{
+    while (text.size > 0 && is_blank(text.start[text.size - 1]))
+        text.size--;
+    while (text.size > 0 && is_blank(*text.start))
+        text = (SmtText){text.start + 1, text.size - 1};
+    return text;
+}
+
+/* Each take_ function moves the text past what it recognises. */
+static inline bool take_word(SmtText *text, const char *word)
+{
+    size_t size = strlen(word);
+
+    if (text->size < size || memcmp(text->start, word, size) != 0)
+        return false;
+    *text = (SmtText){text->start + size, text->size - size};
+    return true;
+}
+
+/* Appends up to "most" digits to the value, and returns how many there were. */
+static inline size_t take_digits(SmtText *text, size_t most, uint64_t *value)
+{
+    size_t count = 0;
+    uint64_t sum = *value;
+
+    for (most = SMT_MIN(most, text->size); count < most; count++) {
+        unsigned digit = (unsigned)(text->start[count] - '0');
+
+        if (digit > 9)
+            break;
+        sum = sum * 10 + digit;
+    }
+    *value = sum;
+    *text = (SmtText){text->start + count, text->size - count};
+    return count;
+}
+
+/* A number of at least "digits" and at most two digits, no greater than the limit. */
+static inline bool take_part(SmtText *text, size_t digits, int limit, int *part)
+{
+    uint64_t value = 0;
+    size_t count = take_digits(text, 2, &value);
+
+    *part = (int)value;
+    return count >= digits && *part <= limit;
+}
+
+/* No coordinate has thousands, so a comma can only be a decimal one. */
+static inline bool take_decimal_mark(SmtText *text)
+{
+    return take_word(text, ".") || take_word(text, ",");
+}
+
+static bool parse_long_number(SmtText text, double *number)
+{
+    char copy[128];
+    char *end;
+
+    if (text.size >= sizeof copy)
+        return false;
+    for (size_t i = 0; i < text.size; i++)
+        copy[i] = (char)(text.start[i] == ',' ? '.' : text.start[i]);
+    copy[text.size] = '\0';
+    *number = strtod(copy, &end);
+    return end == copy + text.size;
+}
+
+/* Gives what strtod gives, at a fraction of its cost for plain decimals. */
+static bool parse_number(SmtText text, double *number)
+{
+    static const double scales[EXACT_DIGITS + 1] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    bool negative = take_word(&text, "-") || take_word(&text, TYPOGRAPHIC_MINUS);
+
+    if (!negative)
+        take_word(&text, "+");
+
+    SmtText rest = text;
+    uint64_t digits = 0;
+    size_t whole = take_digits(&rest, SIZE_MAX, &digits);
+    size_t decimals = take_decimal_mark(&rest) ? take_digits(&rest, SIZE_MAX, &digits) : 0;
+
+    if (whole + decimals == 0 || (rest.size > 0 && *rest.start != 'e' && *rest.start != 'E'))
+        return false;
+    if (rest.size == 0 && whole + decimals <= EXACT_DIGITS)
+        *number = (double)digits / scales[decimals];
+    else if (!parse_long_number(text, number))
+        return false;
+    if (negative)
+        *number = -*number;
+    return true;
+}
+
+static bool parse_degrees(SmtHost *host, const char *name, SmtText text, double *degrees)
+{
+    text = smt_trim(text);
+    if (text.size == 0)
+        return smt_fail(host, SMT_ERROR_MALFORMED, NULL, "the %s is empty", name);
+    return parse_number(text, degrees) ||
+           smt_fail(host, SMT_ERROR_MALFORMED,
+                    "Write decimal degrees, with a minus in front for west and south: -97.7431.",
+                    "%s \"%.*s\" is not a number", name, SMT_SHOWN(text));
+}
+
+bool smt_parse_position(SmtHost *host, SmtText lon, SmtText lat, SmtFix *fix)
+{
+    double east;
+    double north;
+
+    return parse_degrees(host, "latitude", lat, &north) &&
+           parse_degrees(host, "longitude", lon, &east) &&
+           smt_fix_set_degrees(host, fix, east, north);
+}
+
+static int days_in_month(int year, int month)
+{
+    static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+
+    return days[month - 1] + (month == 2 && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
+}
+
+/* Counts years from March, which puts the leap day last. */
+static int64_t days_since_1970(int year, int month, int day)
+{
+    int years = year - (month < 3);
+    int months = (month + 9) % 12;
+
+    return years * 365 + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5 + day -
+           719469;
+}
+
+/* The year comes first, so the order of day and month is never in doubt. */
+static bool take_date(SmtText *text, int64_t *days)
+{
+    uint64_t year = 0;
+    int month;
+    int day;
+
+    if (take_digits(text, 4, &year) < 4 || year == 0)
+        return false;
+
+    const char *mark = take_word(text, "-") ? "-" : take_word(text, "/") ? "/" : "";
+    size_t digits = *mark ? 1 : 2;
+    if (!take_part(text, digits, 12, &month) || month == 0 || !take_word(text, mark) ||
+        !take_part(text, digits, days_in_month((int)year, month), &day) || day == 0)
+        return false;
+    *days = days_since_1970((int)year, month, day);
+    return true;
+}
+
+static bool take_fraction(SmtText *text, int64_t *milliseconds)
+{
+    uint64_t value = 0;
+    uint64_t ignored = 0;
+    size_t digits = take_digits(text, 4, &value);
+
+    take_digits(text, SIZE_MAX, &ignored);
+    for (size_t i = digits; i < 4; i++)
+        value *= 10;
+    *milliseconds += (int64_t)(value + 5) / 10;
+    return digits > 0;
+}
+
+/* A leap second counts as the second after it, as in Unix time. */
+static bool take_time_of_day(SmtText *text, int64_t *milliseconds)
+{
+    int hour;
+    int minute;
+    int second = 0;
+
+    if (!take_part(text, 1, 23, &hour))
+        return false;
+
+    bool colons = take_word(text, ":");
+    if (!take_part(text, 2, 59, &minute))
+        return false;
+
+    bool has_seconds = !colons || take_word(text, ":");
+    if (has_seconds && !take_part(text, 2, 60, &second))
+        return false;
+    *milliseconds = (hour * 3600 + minute * 60 + second) * INT64_C(1000);
+    return !has_seconds || !take_decimal_mark(text) || take_fraction(text, milliseconds);
+}
+
+bool smt_parse_offset(SmtText text, int *offset)
+{
+    static const char *const names_of_utc[] = {"Z", "UTC", "GMT"};
+    int hours;
+    int minutes = 0;
+
+    *offset = 0;
+    for (size_t i = 0; i < sizeof names_of_utc / sizeof *names_of_utc; i++) {
+        if (text.size == strlen(names_of_utc[i]) &&
+            strncasecmp(text.start, names_of_utc[i], text.size) == 0)
+            return true;
+    }
+
+    bool east = take_word(&text, "+");
+    if (!(east || take_word(&text, "-") || take_word(&text, TYPOGRAPHIC_MINUS)) ||
+        !take_part(&text, 2, 18, &hours))
+        return false;
+    if ((take_word(&text, ":") || text.size > 0) && !take_part(&text, 2, 59, &minutes))
+        return false;
+    *offset = (east ? 60 : -60) * (hours * 60 + minutes);
+    return text.size == 0;
+}
+
+static int offset_at(int64_t unix_seconds)
+{
+    time_t instant = (time_t)unix_seconds;
+    struct tm civil = {0};
+
+    localtime_r(&instant, &civil);
+    return (int)civil.tm_gmtoff;
+}
+
+/* False for a time that a change of the clocks skips or repeats, where mktime would guess. */
+static bool find_local_offset(int64_t wall_seconds, int *offset)
+{
+    int before = offset_at(wall_seconds - SECONDS_PER_DAY);
+    int after = offset_at(wall_seconds + SECONDS_PER_DAY);
+
+    *offset = before;
+    if (before == after)
+        return true;
+
+    bool before_fits = offset_at(wall_seconds - before) == before;
+    if (!before_fits)
+        *offset = after;
+    return before_fits != (offset_at(wall_seconds - after) == after);
+}
+
+static SmtTimeForm refuse_time(SmtHost *host, const char *name, SmtText text)
+{
+    if (text.size == 0)
+        smt_set_error(host, SMT_ERROR_MALFORMED, NULL, "the %s is empty", name);
+    else
+        smt_set_error(host, SMT_ERROR_MALFORMED,
+                      "Write the year first, as in 2024-06-15T10:30:00Z, or give Unix seconds.",
+                      "%s \"%.*s\" is not a valid ISO 8601 or Unix time", name, SMT_SHOWN(text));
+    return SMT_TIME_BAD;
+}
+
+/* Reads the time of day and the offset from the rest of a text. */
+static SmtTimeForm parse_time_on(SmtHost *host, int64_t days, SmtText text, SmtText rest,
+                                 SmtClock clock, SmtFix *fix)
+{
+    int64_t milliseconds;
+    int offset = clock.offset;
+
+    if (!take_time_of_day(&rest, &milliseconds))
+        return refuse_time(host, "time", text);
+    if (rest.size > 0) {
+        if (!smt_parse_offset(smt_trim(rest), &offset))
+            return refuse_time(host, "time", text);
+    } else if (clock.kind == SMT_CLOCK_UNKNOWN) {
+        smt_set_error(host, SMT_ERROR_ARGUMENT,
+                      "Say which clock it is on: --time-zone UTC, or a zone such as Europe/Oslo.",
+                      "time \"%.*s\" has no time zone", SMT_SHOWN(text));
+        return SMT_TIME_NEEDS_ZONE;
+    } else if (clock.kind == SMT_CLOCK_LOCAL &&
+               !find_local_offset(days * SECONDS_PER_DAY + milliseconds / 1000, &offset)) {
+        smt_set_error(host, SMT_ERROR_ARGUMENT, "Add its offset, as in 02:30:00+01:00.",
+                      "time \"%.*s\" is skipped or repeated by a change of the clocks",
+                      SMT_SHOWN(text));
+        return SMT_TIME_BAD;
+    }
+    fix->time = (days * SECONDS_PER_DAY - offset) * 1000 + milliseconds;
+    return smt_fix_check(host, &(SmtFix){.time = fix->time}) ? SMT_TIME_CALENDAR : SMT_TIME_BAD;
+}
+
+/*
+ * Ten digits are seconds and thirteen are milliseconds, both up to the year 2286. Other lengths
+ * are more likely dates run together, such as 202406151030.
+ */
+static SmtTimeForm parse_unix_time(SmtHost *host, SmtText text, SmtFix *fix)
+{
+    double number;
+
+    if (!parse_number(text, &number))
+        return refuse_time(host, "time", text);
+    if (text.size <= strlen("1.71845E+12") && memchr(text.start, 'E', text.size)) {
+        smt_set_error(host, SMT_ERROR_MALFORMED,
+                      "A spreadsheet rounds long numbers unless their column is kept as text.",
+                      "time \"%.*s\" has lost its last digits", SMT_SHOWN(text));
+        return SMT_TIME_BAD;
+    }
+    if (number >= 1e12 && number < 1e13)
+        number /= 1000;
+    if (fabs(number) >= 1e10)
+        return refuse_time(host, "time", text);
+    return smt_fix_set_seconds(host, fix, number) ? SMT_TIME_UNIX : SMT_TIME_BAD;
+}
+
+SmtTimeForm smt_parse_time(SmtHost *host, SmtText text, SmtClock clock, SmtFix *fix)
+{
+    SmtText rest = text = smt_trim(text);
+    int64_t days;
+
+    if (take_date(&rest, &days) &&
+        (take_word(&rest, "T") || take_word(&rest, " ") || take_word(&rest, "t")))
+        return parse_time_on(host, days, text, smt_trim(rest), clock, fix);
+    return parse_unix_time(host, text, fix);
+}
+
+SmtTimeForm smt_parse_date_and_time(SmtHost *host, SmtText date, SmtText time, SmtClock clock,
+                                    SmtFix *fix)
+{
+    SmtText rest = date = smt_trim(date);
+    int64_t days;
+
+    if (!take_date(&rest, &days) || rest.size > 0)
+        return refuse_time(host, "date", date);
+    time = smt_trim(time);
+    return parse_time_on(host, days, time, time, clock, fix);
+}
