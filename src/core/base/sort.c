@@ -1,0 +1,42 @@
+#include "core/base/sort.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The C library sorts this many in a few milliseconds. */
+#define RUN 32768
+
+bool smt_sort(SmtHost *host, void *items, size_t count, size_t size, SmtCompare compare)
+{
+    if (count <= RUN) {
+        if (count > 1)
+            qsort(items, count, size, compare);
+        return smt_proceed(host);
+    }
+
+    size_t half = count / 2;
+    char *out = items;
+    const char *right = out + half * size;
+    const char *end = out + count * size;
+    if (!smt_sort(host, out, half, size, compare) ||
+        !smt_sort(host, out + half * size, count - half, size, compare))
+        return false;
+    if (compare(right - size, right) <= 0)
+        return true;
+
+    char *copy = smt_resize(host, NULL, half, size);
+    if (!copy)
+        return false;
+
+    const char *left = memcpy(copy, out, half * size);
+    bool proceed = true;
+    for (size_t i = 1; proceed && out < right; i++, out += size) {
+        const char **next = right < end && compare(right, left) < 0 ? &right : &left;
+
+        memcpy(out, *next, size);
+        *next += size;
+        proceed = i % RUN != 0 || smt_proceed(host);
+    }
+    smt_free(host, copy);
+    return proceed;
+}

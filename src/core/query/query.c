@@ -1,0 +1,225 @@
+#include "core/query/query.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define FLAG_LOOP 0x01
+#define FLAG_ANCHORED 0x02
+
+SmtQuery smt_new_query(SmtHost *host, SmtQueryKind kind, double epsilon)
+{
+    return (SmtQuery){.host = host,
+                      .kind = kind,
+                      .epsilon = epsilon,
+                      .points = {.host = host},
+                      .delta = SMT_UNLIMITED,
+                      .tolerance = SMT_UNLIMITED,
+                      .window = smt_open_window(host)};
+}
+
+void smt_query_free(SmtQuery *query)
+{
+    smt_buffer_free(&query->points);
+    smt_buffer_free(&query->window.shifts);
+}
+
+bool smt_check_epsilon(SmtHost *host, double epsilon)
+{
+    if (isfinite(epsilon) && epsilon >= SMT_MIN_EPSILON)
+        return true;
+    return smt_fail(host, SMT_ERROR_ARGUMENT,
+                    "epsilon is a distance in metres, not degrees. 50 suits GPS in a city.",
+                    "epsilon must be finite and at least %g, got %.15g", SMT_MIN_EPSILON, epsilon);
+}
+
+bool smt_check_query_size(SmtHost *host, size_t points)
+{
+    if (points <= SMT_MAX_QUERY_POINTS)
+        return true;
+    return smt_fail(host, SMT_ERROR_LIMIT, "Take one trip as the example: see trips().",
+                    "a query cannot have more than %d points, got %zu", SMT_MAX_QUERY_POINTS,
+                    points);
+}
+
+bool smt_query_set_example(SmtQuery *query, SmtTrace *example)
+{
+    if (query->tolerance != SMT_UNLIMITED && !example->timed)
+        return smt_fail(query->host, SMT_ERROR_ARGUMENT,
+                        "Build the example with trace_agg, or from a line with M.",
+                        "tolerance needs an example with times");
+    return smt_check_query_size(query->host, example->fix_count) &&
+           smt_trace_fixes(example, &query->points);
+}
+
+static bool normalise_points(SmtQuery *query)
+{
+    SmtFix *points = (SmtFix *)query->points.data;
+    uint32_t count = smt_query_size(query);
+
+    if (count == 0)
+        return smt_fail(query->host, SMT_ERROR_ARGUMENT, "A query needs at least one point.",
+                        "the %s is empty", query->kind == SMT_ROUTE ? "route" : "example");
+    for (uint32_t i = 0; i < count; i++) {
+        if (query->tolerance == SMT_UNLIMITED)
+            points[i].time = 0;
+        if (!smt_fix_check(query->host, &points[i]))
+            return false;
+        if (i > 0 && points[i].time < points[i - 1].time)
+            return smt_fail(query->host, SMT_ERROR_MALFORMED, "An example is in time order.",
+                            "point %u of the query is out of order", i + 1);
+    }
+    return smt_check_query_size(query->host, count);
+}
+
+static bool check_options(const SmtQuery *query)
+{
+    static const char *const hint =
+        "A route has a length and may be a loop. An example takes delta, anchored and tolerance.";
+    SmtHost *host = query->host;
+
+    if (query->kind == SMT_EXAMPLE) {
+        if (query->loop || query->length != 0)
+            return smt_fail(host, SMT_ERROR_ARGUMENT, hint, "an example has a route's options");
+        if (query->delta < SMT_UNLIMITED || query->delta > INT32_MAX)
+            return smt_fail(host, SMT_ERROR_ARGUMENT, "delta counts fixes.",
+                            "delta %" PRId64 " is out of range", query->delta);
+        if (query->tolerance < SMT_UNLIMITED || query->tolerance > SMT_TIME_MAX - SMT_TIME_MIN)
+            return smt_fail(host, SMT_ERROR_ARGUMENT, "Leave tolerance out to ignore times.",
+                            "a tolerance of %.15g s is out of range",
+                            (double)query->tolerance / 1000);
+        return true;
+    }
+    if (query->delta != SMT_UNLIMITED || query->anchored || query->tolerance != SMT_UNLIMITED)
+        return smt_fail(host, SMT_ERROR_ARGUMENT, hint, "a route has an example's options");
+    if (!(query->length > 0 && floor(query->length / query->epsilon) + 1 == smt_query_size(query)))
+        return smt_fail(host, SMT_ERROR_ARGUMENT, "Make the query with route_query.",
+                        "a route of %.15g m cannot have %u points at epsilon %.15g", query->length,
+                        smt_query_size(query), query->epsilon);
+    return true;
+}
+
+bool smt_query_normalise(SmtQuery *query)
+{
+    if (query->points.failed || !smt_check_epsilon(query->host, query->epsilon) ||
+        !normalise_points(query) || !check_options(query) ||
+        !smt_window_normalise(query->host, &query->window))
+        return false;
+    if (query->delta == SMT_UNLIMITED)
+        query->anchored = false;
+    if (!smt_window_is_local(&query->window)) {
+        query->zone[0] = '\0';
+        return true;
+    }
+
+    /* The text form quotes the name, and must be valid in every encoding. */
+    bool plain = query->zone[0] != '\0';
+    for (const char *at = query->zone; *at; at++)
+        plain = plain && *at >= ' ' && *at <= '~' && *at != '"';
+    return plain || smt_fail(query->host, SMT_ERROR_ARGUMENT,
+                             "Give a name from pg_timezone_names, such as Europe/Nicosia.",
+                             "hours and weekdays need the name of a time zone");
+}
+
+static void put_window(SmtBuffer *buffer, const SmtQuery *query)
+{
+    const SmtWindow *window = &query->window;
+
+    smt_put_signed(buffer, window->during.start);
+    smt_put_signed(buffer, window->during.end);
+    smt_put_fixed(buffer, (uint32_t)window->from_time, 4);
+    smt_put_fixed(buffer, (uint32_t)window->to_time, 4);
+    smt_put_fixed(buffer, window->weekdays, 1);
+    smt_put_fixed(buffer, strlen(query->zone), 1);
+    smt_put_string(buffer, query->zone);
+}
+
+static void get_window(SmtReader *reader, SmtQuery *query)
+{
+    SmtWindow *window = &query->window;
+
+    window->during.start = smt_get_signed(reader);
+    window->during.end = smt_get_signed(reader);
+    window->from_time = (int32_t)smt_get_fixed(reader, 4);
+    window->to_time = (int32_t)smt_get_fixed(reader, 4);
+    window->weekdays = (uint8_t)smt_get_fixed(reader, 1);
+
+    size_t size = (size_t)smt_get_fixed(reader, 1);
+    const uint8_t *zone = smt_get_bytes(reader, size);
+    if (zone)
+        memcpy(query->zone, zone, size);
+}
+
+void smt_put_query(SmtBuffer *buffer, const SmtQuery *query)
+{
+    const SmtFix *points = smt_query_points(query);
+    uint32_t count = smt_query_size(query);
+    bool timed = query->tolerance != SMT_UNLIMITED;
+
+    smt_put_fixed(buffer, SMT_QUERY_VERSION, 1);
+    smt_put_fixed(buffer, query->kind, 1);
+    smt_put_fixed(buffer, (query->loop ? FLAG_LOOP : 0U) | (query->anchored ? FLAG_ANCHORED : 0U),
+                  1);
+    smt_put_double(buffer, query->epsilon);
+    if (query->kind == SMT_ROUTE) {
+        smt_put_double(buffer, query->length);
+    } else {
+        smt_put_signed(buffer, query->delta);
+        smt_put_signed(buffer, query->tolerance);
+    }
+    put_window(buffer, query);
+    smt_put_varint(buffer, count);
+    for (uint32_t i = 0; i < count; i += SMT_BLOCK_FIXES) {
+        if (timed)
+            smt_put_signed(buffer, points[i].time);
+        smt_pack(buffer, points + i, SMT_MIN(count - i, SMT_BLOCK_FIXES), timed);
+    }
+}
+
+static void get_points(SmtReader *reader, SmtQuery *query, uint32_t count)
+{
+    bool timed = query->tolerance != SMT_UNLIMITED;
+    SmtColumns columns;
+
+    for (uint32_t i = 0; i < count && !reader->failed; i += SMT_BLOCK_FIXES) {
+        int64_t first_time = timed ? smt_get_signed(reader) : 0;
+
+        smt_unpack(reader, SMT_MIN(count - i, SMT_BLOCK_FIXES), timed, first_time, &columns);
+
+        SmtFix *points = smt_buffer_extend(&query->points, columns.count * sizeof *points);
+        for (uint32_t j = 0; points && j < columns.count; j++)
+            points[j] = smt_columns_fix(&columns, j);
+    }
+}
+
+bool smt_query_decode(SmtHost *host, const void *bytes, size_t size, SmtQuery *query)
+{
+    SmtReader reader = smt_reader(bytes, size);
+    int version = (int)smt_get_fixed(&reader, 1);
+    uint64_t kind = smt_get_fixed(&reader, 1);
+    uint64_t flags = smt_get_fixed(&reader, 1);
+
+    *query =
+        smt_new_query(host, kind == SMT_ROUTE ? SMT_ROUTE : SMT_EXAMPLE, smt_get_double(&reader));
+    if (!reader.failed && version != SMT_QUERY_VERSION)
+        return smt_fail(host, SMT_ERROR_MALFORMED,
+                        "A newer smarttrace may have written it, or it is not a query.",
+                        "unknown query format version %d", version);
+    query->loop = flags & FLAG_LOOP;
+    query->anchored = flags & FLAG_ANCHORED;
+    if (query->kind == SMT_ROUTE) {
+        query->length = smt_get_double(&reader);
+    } else {
+        query->delta = smt_get_signed(&reader);
+        query->tolerance = smt_get_signed(&reader);
+    }
+    get_window(&reader, query);
+
+    uint64_t count = smt_get_varint(&reader);
+    if (count <= SMT_MAX_QUERY_POINTS)
+        get_points(&reader, query, (uint32_t)count);
+    if (reader.failed || reader.at != reader.end || count > SMT_MAX_QUERY_POINTS ||
+        kind != query->kind || flags > (FLAG_LOOP | FLAG_ANCHORED))
+        return smt_fail(host, SMT_ERROR_MALFORMED, "The value is cut short or damaged.",
+                        "malformed query of %zu bytes", size);
+    return smt_query_normalise(query);
+}

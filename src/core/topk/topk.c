@@ -1,0 +1,245 @@
+/*
+ * Candidates are swept in the order they would have if each reached its upper bound. The sweep
+ * ends once k devices are known to rank ahead of that, by an exact score or a lower bound. ST
+ * pauses every lambda candidates to learn their scores. NIST never pauses, and leans on the
+ * lower bounds alone. Ties are part of the order, so every algorithm gives the same rows.
+ */
+#include "core/topk/topk.h"
+
+#include "core/base/sort.h"
+
+/* A round costs more than a few scores that prove needless. */
+#define LEAST_DEFAULT_LAMBDA 4
+
+static int compare_devices(const SmtRanked *a, const SmtRanked *b)
+{
+    int order = memcmp(a->device, b->device, SMT_MIN(a->device_size, b->device_size));
+
+    return order != 0 ? order : SMT_COMPARE(a->device_size, b->device_size);
+}
+
+int smt_ranked_compare(const SmtRanked *a, const SmtRanked *b)
+{
+    return a->length != b->length ? SMT_COMPARE(b->length, a->length) : compare_devices(a, b);
+}
+
+static int by_rank(const void *a, const void *b)
+{
+    return smt_ranked_compare(a, b);
+}
+
+/* Also orders candidates, which begin with their entry. */
+static int by_device(const void *a, const void *b)
+{
+    int order = compare_devices(a, b);
+
+    return order != 0 ? order : smt_ranked_compare(a, b);
+}
+
+bool smt_rank(SmtHost *host, SmtRanked *entries, size_t *count, uint32_t k)
+{
+    size_t kept = 0;
+
+    if (!smt_sort(host, entries, *count, sizeof *entries, by_device))
+        return false;
+    for (size_t i = 0; i < *count; i++) {
+        SmtRanked entry = entries[i];
+
+        if (kept == 0 || compare_devices(&entries[kept - 1], &entry) != 0) {
+            entries[i] = entries[kept];
+            entries[kept++] = entry;
+        }
+    }
+    *count = SMT_MIN(kept, k);
+    return smt_sort(host, entries, kept, sizeof *entries, by_rank);
+}
+
+SmtTopK smt_new_topk(SmtHost *host, const SmtGoal *goal)
+{
+    SmtTopK topk = {.host = host,
+                    .goal = *goal,
+                    .candidates = {.host = host},
+                    .assured = {.host = host},
+                    .round = {.host = host}};
+
+    topk.goal.least = SMT_MAX(goal->least, 1);
+    return topk;
+}
+
+void smt_topk_free(SmtTopK *topk)
+{
+    smt_buffer_free(&topk->candidates);
+    smt_buffer_free(&topk->assured);
+    smt_buffer_free(&topk->round);
+    smt_free(topk->host, topk->is_ahead);
+    topk->is_ahead = NULL;
+}
+
+bool smt_topk_add(SmtTopK *topk, const SmtRanked *lower, uint32_t upper)
+{
+    SmtCandidate candidate = {.entry = *lower, .upper = upper, .known = lower->length == upper};
+
+    if (upper >= topk->goal.least)
+        smt_put_bytes(&topk->candidates, &candidate, sizeof candidate);
+    return !topk->candidates.failed;
+}
+
+static size_t candidate_count(const SmtTopK *topk)
+{
+    return topk->candidates.size / sizeof(SmtCandidate);
+}
+
+/* The ranking's order as one number: less is better. */
+static uint64_t key_of(const SmtCandidate *candidate, uint32_t length)
+{
+    return (uint64_t)~length << 32 | candidate->device_number;
+}
+
+static int by_upper_bound(const void *a, const void *b)
+{
+    const SmtCandidate *left = a;
+    const SmtCandidate *right = b;
+
+    return SMT_COMPARE(key_of(left, left->upper), key_of(right, right->upper));
+}
+
+static bool sort_candidates(SmtTopK *topk)
+{
+    SmtCandidate *candidates = (SmtCandidate *)topk->candidates.data;
+    size_t count = candidate_count(topk);
+
+    if (!smt_sort(topk->host, candidates, count, sizeof *candidates, by_device))
+        return false;
+    for (size_t i = 1; i < count; i++)
+        candidates[i].device_number =
+            candidates[i - 1].device_number +
+            (compare_devices(&candidates[i - 1].entry, &candidates[i].entry) != 0);
+    topk->is_ahead = smt_allocate(topk->host, count, sizeof *topk->is_ahead);
+    topk->sorted = true;
+    return topk->is_ahead &&
+           smt_sort(topk->host, candidates, count, sizeof *candidates, by_upper_bound);
+}
+
+/* topk->assured is a heap of the keys that devices are sure of and the sweep has yet to pass. */
+static void push_assured(SmtTopK *topk, const SmtCandidate *candidate)
+{
+    uint64_t key = key_of(candidate, candidate->entry.length);
+
+    if (candidate->entry.length == 0 || !smt_buffer_extend(&topk->assured, sizeof key))
+        return;
+
+    uint64_t *heap = (uint64_t *)topk->assured.data;
+    size_t hole = topk->assured.size / sizeof key - 1;
+    for (; hole > 0 && key < heap[(hole - 1) / 2]; hole = (hole - 1) / 2)
+        heap[hole] = heap[(hole - 1) / 2];
+    heap[hole] = key;
+}
+
+static void pop_assured(SmtTopK *topk)
+{
+    uint64_t *heap = (uint64_t *)topk->assured.data;
+    size_t count = (topk->assured.size -= sizeof *heap) / sizeof *heap;
+    size_t hole = 0;
+
+    for (size_t child = 1; child < count; hole = child, child = 2 * hole + 1) {
+        child += child + 1 < count && heap[child + 1] < heap[child];
+        if (heap[count] <= heap[child])
+            break;
+        heap[hole] = heap[child];
+    }
+    heap[hole] = heap[count];
+}
+
+static void count_devices_ahead(SmtTopK *topk, uint64_t key)
+{
+    const uint64_t *best = (const uint64_t *)topk->assured.data;
+
+    for (; topk->assured.size > 0 && *best < key; pop_assured(topk)) {
+        topk->ahead += !topk->is_ahead[(uint32_t)*best];
+        topk->is_ahead[(uint32_t)*best] = true;
+    }
+}
+
+static size_t round_size(const SmtTopK *topk)
+{
+    const SmtGoal *goal = &topk->goal;
+
+    if (goal->algorithm != SMT_ST)
+        return SIZE_MAX;
+    if (goal->lambda != SMT_DEFAULT_LAMBDA)
+        return goal->lambda;
+
+    uint64_t size = (uint64_t)SMT_MAX(goal->k, LEAST_DEFAULT_LAMBDA) << SMT_MIN(topk->rounds, 31);
+    return (size_t)SMT_MIN(size, SIZE_MAX);
+}
+
+static void restart_sweep(SmtTopK *topk)
+{
+    memset(topk->is_ahead, 0, candidate_count(topk) * sizeof *topk->is_ahead);
+    topk->stale = false;
+    topk->position = 0;
+    topk->assured.size = 0;
+    topk->ahead = 0;
+}
+
+bool smt_topk_next(SmtTopK *topk, SmtCandidate ***round, size_t *count)
+{
+    if (!topk->sorted && !sort_candidates(topk))
+        return false;
+    if (topk->stale)
+        restart_sweep(topk);
+
+    size_t most = round_size(topk);
+    topk->round.size = 0;
+    for (*count = 0; *count < most && topk->position < candidate_count(topk); topk->position++) {
+        SmtCandidate *candidate = (SmtCandidate *)topk->candidates.data + topk->position;
+
+        count_devices_ahead(topk, key_of(candidate, candidate->upper));
+        if (topk->ahead >= topk->goal.k)
+            break;
+        if (candidate->dropped || topk->is_ahead[candidate->device_number])
+            continue;
+        push_assured(topk, candidate);
+        if (!candidate->known) {
+            smt_put_bytes(&topk->round, (const void *)&candidate, sizeof(SmtCandidate *));
+            ++*count;
+        }
+    }
+    *round = (SmtCandidate **)topk->round.data;
+    topk->rounds += *count > 0;
+    return !topk->round.failed && !topk->assured.failed && smt_proceed(topk->host);
+}
+
+void smt_topk_report(SmtTopK *topk, SmtCandidate *candidate, uint32_t length)
+{
+    candidate->entry.length = length;
+    candidate->known = true;
+    push_assured(topk, candidate);
+}
+
+void smt_topk_drop(SmtTopK *topk, SmtCandidate *candidate)
+{
+    /* Others may have been passed over on the strength of its lower bound. */
+    topk->stale |= candidate->entry.length > 0;
+    candidate->dropped = true;
+}
+
+bool smt_topk_result(SmtTopK *topk, SmtBuffer *ranking)
+{
+    const SmtCandidate *candidates = (const SmtCandidate *)topk->candidates.data;
+    size_t start = ranking->size;
+
+    for (size_t i = 0; i < candidate_count(topk); i++) {
+        const SmtRanked *entry = &candidates[i].entry;
+
+        if (candidates[i].known && entry->length >= topk->goal.least)
+            smt_put_bytes(ranking, entry, sizeof *entry);
+    }
+
+    size_t count = (ranking->size - start) / sizeof(SmtRanked);
+    if (ranking->failed || (count > 0 && !smt_rank(topk->host, (SmtRanked *)(ranking->data + start),
+                                                   &count, topk->goal.k)))
+        return false;
+    ranking->size = start + count * sizeof(SmtRanked);
+    return true;
+}

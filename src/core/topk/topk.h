@@ -1,0 +1,81 @@
+/*
+ * The paper's top-K algorithms as one state machine, which says whose exact score to get next.
+ * It does not know whether a candidate is a phone or a table's row.
+ */
+#ifndef SMT_TOPK_H
+#define SMT_TOPK_H
+
+#include "core/base/bytes.h"
+
+typedef enum {
+    SMT_ST,   /* upper bounds, then rounds of lambda exact scores */
+    SMT_NIST, /* both bounds, then one round */
+    SMT_ALL   /* the paper's D: no bounds, every exact score */
+} SmtAlgorithm;
+
+/* Rounds that start at k and double: few rounds, and at most twice the scores that are needed. */
+#define SMT_DEFAULT_LAMBDA 0
+
+typedef struct {
+    SmtAlgorithm algorithm;
+    uint32_t k;
+    uint32_t lambda;
+    uint32_t least; /* shorter chains are left out, as those of 0 always are */
+} SmtGoal;
+
+/* A device and the length of its chain. The name is not copied, and need not end in a zero. */
+typedef struct {
+    const char *device;
+    uint32_t device_size;
+    uint32_t length;
+    void *owner;
+} SmtRanked;
+
+/* The ranking's order: length descending, then device by bytes. */
+int smt_ranked_compare(const SmtRanked *a, const SmtRanked *b);
+
+/* Moves each device's best entry to the front, in order, and counts up to k of them. */
+bool smt_rank(SmtHost *host, SmtRanked *entries, size_t *count, uint32_t k);
+
+typedef struct {
+    SmtRanked entry; /* its length is the lower bound until it is known */
+    uint32_t upper;
+    uint32_t device_number; /* in the order of the names */
+    bool known;
+    bool dropped;
+} SmtCandidate;
+
+typedef struct {
+    SmtHost *host;
+    SmtGoal goal;
+    SmtBuffer candidates;
+    uint32_t rounds; /* of exact scores */
+
+    /* The sweep: see topk.c. */
+    bool sorted;
+    bool stale;
+    size_t position;
+    SmtBuffer assured;
+    bool *is_ahead;
+    uint32_t ahead;
+
+    SmtBuffer round; /* pointers to the candidates to ask */
+} SmtTopK;
+
+SmtTopK smt_new_topk(SmtHost *host, const SmtGoal *goal);
+void smt_topk_free(SmtTopK *topk);
+
+/* Adds every candidate before the first round. One device may be added several times. */
+bool smt_topk_add(SmtTopK *topk, const SmtRanked *lower, uint32_t upper);
+
+/* The candidates to ask now; none at the end. Report or drop each before the next call. */
+bool smt_topk_next(SmtTopK *topk, SmtCandidate ***round, size_t *count);
+
+/* The length must lie within the candidate's bounds. */
+void smt_topk_report(SmtTopK *topk, SmtCandidate *candidate, uint32_t length);
+void smt_topk_drop(SmtTopK *topk, SmtCandidate *candidate);
+
+/* Appends the answer to an array of SmtRanked, best first. */
+bool smt_topk_result(SmtTopK *topk, SmtBuffer *ranking);
+
+#endif
