@@ -68,9 +68,21 @@ RUN = exec env $(CALLER_FLAGS) PG_CONFIG='$(PG_CONFIG)'
 packages:
 	@$(RUN) src/scripts/packages build
 
+demo:
+	@$(RUN) src/demo/run $${TRACES:+"$$TRACES"}
+
 test:
 	@$(RUN) src/scripts/packages test
 	@$(RUN) DATA='$(DATA_FOLDER)' test/run $(ONLY)
 
+lint:
+	@$(RUN) src/scripts/packages lint
+	@$(RUN) src/scripts/lint
+
+dist:
+	@test -e .git || { echo "make dist packs the latest commit, so it needs a git clone." >&2; exit 1; }
+	@git diff --quiet HEAD || echo "Changes that are not committed are left out." >&2
+	git archive --prefix=$(ARCHIVE)/ --output=$(ARCHIVE).tar.gz HEAD
+
 .PHONY: FORCE all install uninstall installcheck clean command install-command uninstall-command \
-	packages test
+	packages demo test lint dist
