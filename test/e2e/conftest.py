@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,14 @@ def db():
 def cleanup():
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def public_path(cleanup):
+    """Like tmp_path, but servers that run as another user can read it."""
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+    folder.chmod(0o755)
+    return folder
 
 
 @pytest.fixture
