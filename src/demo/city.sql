@@ -1,0 +1,125 @@
+-- A generated city: the table routes, and a working week of its commuters in temporary tables.
+-- Streets form a grid of 32 by 24 blocks, and positions count blocks until they become degrees.
+
+-- In [0, 1), from a seeded hash of what is being decided, so that no query plan can change it.
+CREATE FUNCTION pg_temp.chance(who text, what text) RETURNS float8 IMMUTABLE LANGUAGE sql
+AS $$ SELECT (hashtextextended(who || ' ' || what, 2013) & 4294967295)::float8 / 4294967296 $$;
+
+CREATE FUNCTION pg_temp.pick(who text, what text, least_ int, most int) RETURNS int IMMUTABLE
+LANGUAGE sql AS $$ SELECT least_ + floor(pg_temp.chance(who, what) * (most - least_ + 1))::int $$;
+
+-- Blocks of 250 m, with the south-west corner at 52 N, 1 W.
+CREATE FUNCTION pg_temp.on_earth(geometry) RETURNS geometry IMMUTABLE LANGUAGE sql
+AS $$ SELECT ST_Affine($1, 250 / (111195 * cosd(52)), 0, 0, 250 / 111195.0, -1, 52) $$;
+
+-- Along one street, then along another.
+CREATE FUNCTION pg_temp.streets(a geometry, b geometry) RETURNS geometry IMMUTABLE LANGUAGE sql
+AS $$ SELECT ST_MakeLine(ARRAY[a, ST_Point(ST_X(b), ST_Y(a)), b]) $$;
+
+CREATE FUNCTION pg_temp.near(place geometry, who text, what text, blocks int) RETURNS geometry
+IMMUTABLE LANGUAGE sql AS $$
+    SELECT ST_Translate(place, pg_temp.pick(who, what || ' x', -blocks, blocks),
+                               pg_temp.pick(who, what || ' y', -blocks * 3 / 4, blocks * 3 / 4))
+$$;
+
+CREATE TEMP TABLE lines AS
+SELECT id, name, path::geometry, ST_Length(path::geometry)::int AS blocks
+FROM (VALUES (1, 'Harbour - University', 'LINESTRING(2 2, 10 2, 10 10, 20 10, 20 18, 28 18)'),
+             (2, 'Airport - Station',    'LINESTRING(32 2, 24 2, 24 6, 16 6, 16 12, 12 12)'),
+             (3, 'Hospital - Stadium',   'LINESTRING(0 14, 6 14, 6 10, 26 10, 26 14, 32 14)'),
+             (4, 'Hills - Market',       'LINESTRING(4 24, 4 18, 14 18, 14 8, 18 8)'),
+             (5, 'Docks - North Park',   'LINESTRING(14 0, 20 0, 20 22, 24 22)'),
+             (6, 'Lakeside - Old Town',  'LINESTRING(32 22, 28 22, 28 16, 12 16, 12 6)'))
+     AS line (id, name, path);
+
+CREATE TABLE routes AS
+SELECT id, name, ST_SetSRID(pg_temp.on_earth(path), 4326) AS shape FROM lines ORDER BY id;
+
+CREATE TEMP TABLE commuters AS
+SELECT device,
+       pg_temp.chance(device, 'mode') < 0.7 AS takes_bus,
+       pg_temp.pick(device, 'line', 1, 6) AS line,
+       pg_temp.chance(device, 'direction') < 0.35 AS reversed,
+       pg_temp.chance(device, 'reach') < 0.3 AS end_to_end,
+       60 * CASE WHEN pg_temp.chance(device, 'shift') < 0.7
+                 THEN pg_temp.pick(device, 'leaves', 6 * 60 + 45, 9 * 60)
+                 ELSE pg_temp.pick(device, 'leaves', 5 * 60, 14 * 60) END AS leaves_at,
+       60 * pg_temp.pick(device, 'stays', 5 * 60, 9 * 60) AS stays_for,
+       (ARRAY[5, 10, 15, 20, 30])[pg_temp.pick(device, 'rate', 1, 5)] AS seconds_per_fix,
+       pg_temp.pick(device, 'noise', 3, 12) AS noise_metres
+FROM generate_series(1, 500) AS number, concat('phone-', to_char(number, 'FM000')) AS device;
+
+-- The way to work. Buses stop at every second corner.
+CREATE TEMP TABLE stages AS
+WITH rides AS (
+    SELECT device, ST_SnapToGrid(ST_LineSubstring(
+               CASE WHEN reversed THEN ST_Reverse(path) ELSE path END,
+               CASE WHEN end_to_end THEN 0 ELSE 2.0 * boards / blocks END,
+               CASE WHEN end_to_end THEN 1 ELSE 2.0 * alights / blocks END), 1) AS ride
+    FROM commuters JOIN lines ON lines.id = line,
+         pg_temp.pick(device, 'boards', 0, blocks / 4) AS boards,
+         pg_temp.pick(device, 'alights', boards + 3, blocks / 2) AS alights
+    WHERE takes_bus)
+SELECT device, stage.*
+FROM rides, ST_StartPoint(ride) AS first_stop, ST_EndPoint(ride) AS last_stop,
+     LATERAL (VALUES
+         (1, 'walk', pg_temp.streets(pg_temp.near(first_stop, device, 'home', 2), first_stop)),
+         (2, 'ride', ride),
+         (3, 'walk', pg_temp.streets(last_stop, pg_temp.near(last_stop, device, 'work', 2))))
+     AS stage (stage, activity, path)
+UNION ALL
+SELECT device, 1, 'drive', pg_temp.streets(pg_temp.near(centre, device, 'home', 16),
+                                           pg_temp.near(centre, device, 'work', 8))
+FROM commuters, ST_Point(16, 12) AS centre
+WHERE NOT takes_bus;
+
+-- Monday to Friday, there and back, with a day off now and then.
+CREATE TEMP TABLE journeys AS
+SELECT device, concat_ws(' ', device, day, homeward) AS journey, homeward,
+       extract(epoch FROM timestamptz '2025-02-03 00:00 UTC')::bigint + day * 86400 + leaves_at
+           + homeward::int * stays_for + pg_temp.pick(device, 'delay ' || day, -600, 600) AS starts
+FROM commuters, generate_series(0, 4) AS day, unnest(ARRAY[false, true]) AS homeward
+WHERE pg_temp.chance(device, 'works ' || day) < 0.85;
+
+-- What really happened: each block travelled and each wait for a bus, in Unix seconds.
+CREATE TEMP TABLE moves AS
+WITH corners AS (
+    SELECT device, journey, starts, activity, corner.place[1] AS corner,
+           CASE WHEN homeward THEN -stage ELSE stage END AS stage,
+           ST_X(corner.geom) AS x, ST_Y(corner.geom) AS y
+    FROM journeys JOIN stages USING (device),
+         ST_DumpPoints(ST_Segmentize(CASE WHEN homeward THEN ST_Reverse(path) ELSE path END, 1))
+             AS corner (place, geom)
+    WHERE ST_Length(path) > 0),
+paced AS (
+    SELECT device, journey, starts, stage, corner, activity, x AS to_x, y AS to_y,
+           lag(x, 1, x) OVER along AS from_x, lag(y, 1, y) OVER along AS from_y,
+           CASE WHEN corner = 1 AND activity = 'ride' THEN pg_temp.pick(journey, 'wait', 30, 360)
+                WHEN corner = 1 THEN 0
+                WHEN activity = 'walk' THEN pg_temp.pick(device, 'pace', 160, 220)
+                WHEN activity = 'ride' THEN pg_temp.pick(journey, 'traffic ' || corner, 25, 55)
+                ELSE pg_temp.pick(journey, 'traffic ' || corner, 18, 45) END AS seconds
+    FROM corners
+    WINDOW along AS (PARTITION BY journey, stage ORDER BY corner))
+SELECT device, journey, from_x, from_y, to_x, to_y, seconds,
+       starts + sum(seconds) OVER (PARTITION BY journey ORDER BY stage, corner) - seconds AS starts
+FROM paced;
+
+-- What the phones recorded.
+CREATE TEMP VIEW recordings AS
+WITH samples AS MATERIALIZED (
+    SELECT device, second, (second - starts)::float8 / seconds AS part, from_x, from_y, to_x, to_y,
+           noise_metres / 250::float8
+               * sqrt(-2 * ln(1 - pg_temp.chance(device, 'error ' || second))) AS error,
+           2 * pi() * pg_temp.chance(device, 'bearing ' || second) AS bearing
+    FROM moves JOIN commuters USING (device),
+         generate_series(starts + seconds_per_fix - 1 - (starts - 1) % seconds_per_fix,
+                         starts + seconds - 1, seconds_per_fix) AS second),
+places AS MATERIALIZED (
+    SELECT device, second,
+           pg_temp.on_earth(ST_Point(from_x + (to_x - from_x) * part + error * sin(bearing),
+                                     from_y + (to_y - from_y) * part + error * cos(bearing))) AS at
+    FROM samples)
+SELECT device, second AS time,
+       round(ST_X(at) * 1e6) / 1e6 AS lon, round(ST_Y(at) * 1e6) / 1e6 AS lat
+FROM places;

@@ -1,0 +1,13 @@
+-- Who travels the route the other way?
+SELECT rank, device, score
+FROM routes, topk_st('city', route_query(ST_Reverse(shape), 50), k => 5) WHERE id = 1;
+
+-- What did that cost?
+SELECT algorithm, asked, rounds, exact_scores, bytes_received, elapsed FROM last_run();
+
+-- The crowd is a table too: how many phones cover most of each route?
+SELECT name, count(*) FROM routes JOIN scores ON query = route_query(shape, 50)
+WHERE score >= 0.8 GROUP BY name ORDER BY name;
+
+-- Who is online?
+SELECT * FROM devices ORDER BY device LIMIT 5;
