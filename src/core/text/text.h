@@ -1,0 +1,17 @@
+/* The text forms of docs/format.md. Writing a value and parsing it again gives the same bytes. */
+#ifndef SMT_TEXT_H
+#define SMT_TEXT_H
+
+#include "core/query/query.h"
+
+/* Neither adds a terminating zero. */
+bool smt_put_trace_text(SmtBuffer *buffer, SmtTrace *trace);
+bool smt_put_query_text(SmtBuffer *buffer, const SmtQuery *query);
+
+/* Gives a stored trace. */
+bool smt_parse_trace(SmtHost *host, const char *text, SmtBuffer *trace);
+
+/* Free the query whether this fails or not. */
+bool smt_parse_query(SmtHost *host, const char *text, SmtQuery *query);
+
+#endif

@@ -1,0 +1,144 @@
+#include "core/wire/message.h"
+
+#define PROTOCOL "ST/1"
+
+/* Far more than any line needs, so that later releases can add words. */
+#define MAX_LINE 256
+
+static const char *const verbs[] = {[SMT_USER] = "USER", [SMT_UB] = "UB",     [SMT_UB_LB] = "UB+LB",
+                                    [SMT_LCSS] = "LCSS", [SMT_RETR] = "RETR", [SMT_BOUNDS] = "+OK",
+                                    [SMT_VAL] = "VAL",   [SMT_TRAJ] = "TRAJ", [SMT_ERR] = "-ERR"};
+
+static const char *const reasons[] = {[SMT_UNKNOWN_QUERY] = "unknown",
+                                      [SMT_DENIED] = "denied",
+                                      [SMT_BAD_REQUEST] = "malformed",
+                                      [SMT_FAILED] = "failed"};
+
+typedef struct {
+    const char *start;
+    size_t size;
+} Word;
+
+bool smt_is_query_id(const char *text, size_t size)
+{
+    bool valid = size == SMT_QUERY_ID_SIZE;
+
+    for (size_t i = 0; valid && i < size; i++)
+        valid = (text[i] >= '0' && text[i] <= '9') || (text[i] >= 'a' && text[i] <= 'f');
+    return valid;
+}
+
+void smt_put_message(SmtBuffer *buffer, const SmtMessage *message)
+{
+    smt_put_string(buffer, PROTOCOL " ");
+    smt_put_string(buffer, verbs[message->verb]);
+    if (message->verb != SMT_USER) {
+        smt_put_string(buffer, " ");
+        smt_put_string(buffer, message->query_id);
+    }
+    if (message->verb == SMT_BOUNDS)
+        smt_put_format(buffer, " %u %u", message->upper, message->lower);
+    else if (message->verb == SMT_VAL)
+        smt_put_format(buffer, " %u", message->upper);
+    else if (message->verb == SMT_ERR)
+        smt_put_format(buffer, " %s", reasons[message->reason]);
+    if (message->body_size > 0) {
+        smt_put_string(buffer, "\n");
+        smt_put_bytes(buffer, message->body, message->body_size);
+    }
+}
+
+static Word next_word(Word *line)
+{
+    const char *space = memchr(line->start, ' ', line->size);
+    Word word = {line->start, space ? (size_t)(space - line->start) : line->size};
+    size_t taken = word.size + (space != NULL);
+
+    *line = (Word){line->start + taken, line->size - taken};
+    return word;
+}
+
+static bool word_is(Word word, const char *text)
+{
+    return word.size == strlen(text) && memcmp(word.start, text, word.size) == 0;
+}
+
+static bool parse_count(Word word, uint32_t *count)
+{
+    bool valid = word.size >= 1 && word.size <= 9;
+
+    *count = 0;
+    for (size_t i = 0; valid && i < word.size; i++) {
+        valid = word.start[i] >= '0' && word.start[i] <= '9';
+        *count = *count * 10 + (uint32_t)(word.start[i] - '0');
+    }
+    return valid;
+}
+
+static bool parse_arguments(Word line, SmtMessage *message)
+{
+    Word first = next_word(&line);
+
+    switch (message->verb) {
+    case SMT_BOUNDS:
+        return parse_count(first, &message->upper) &&
+               parse_count(next_word(&line), &message->lower);
+    case SMT_VAL:
+        return parse_count(first, &message->upper) && parse_count(first, &message->lower);
+    case SMT_ERR:
+        while (message->reason < SMT_FAILED && !word_is(first, reasons[message->reason]))
+            message->reason++;
+        return first.size > 0;
+    default:
+        return true;
+    }
+}
+
+bool smt_parse_message(const void *bytes, size_t size, SmtMessage *message)
+{
+    *message = (SmtMessage){0};
+    if (size == 0)
+        return false;
+
+    const uint8_t *newline = memchr(bytes, '\n', SMT_MIN(size, MAX_LINE + 1));
+    Word line = {bytes, newline ? (size_t)(newline - (const uint8_t *)bytes) : size};
+    if (newline) {
+        message->body = newline + 1;
+        message->body_size = size - line.size - 1;
+    }
+    if (line.size > MAX_LINE || !word_is(next_word(&line), PROTOCOL))
+        return false;
+
+    Word verb = next_word(&line);
+    for (; !word_is(verb, verbs[message->verb]); message->verb++) {
+        if (message->verb == SMT_ERR)
+            return false;
+    }
+    if (message->verb == SMT_USER)
+        return true;
+
+    Word id = next_word(&line);
+    if (!smt_is_query_id(id.start, id.size))
+        return false;
+    memcpy(message->query_id, id.start, id.size);
+    return parse_arguments(line, message);
+}
+
+void smt_put_request_body(SmtBuffer *buffer, const SmtQuery *query)
+{
+    smt_put_shifts(buffer, &query->window);
+    smt_put_query(buffer, query);
+}
+
+bool smt_parse_request_body(SmtHost *host, const void *bytes, size_t size, SmtQuery *query)
+{
+    SmtReader reader = smt_reader(bytes, size);
+    SmtWindow zone = smt_open_window(host);
+
+    *query = smt_new_query(host, SMT_ROUTE, 0);
+
+    bool parsed = smt_get_shifts(&reader, &zone) &&
+                  smt_query_decode(host, reader.at, (size_t)(reader.end - reader.at), query);
+    query->window.shifts = zone.shifts;
+    return parsed;
+}

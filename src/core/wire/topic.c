@@ -1,0 +1,95 @@
+#include "core/wire/topic.h"
+
+static const char *const kinds[] = {[SMT_TOPIC_PRESENCE] = "presence",
+                                    [SMT_TOPIC_ALL] = "all",
+                                    [SMT_TOPIC_TO] = "to",
+                                    [SMT_TOPIC_FROM] = "from",
+                                    [SMT_TOPIC_SYNC] = "sync"};
+
+static const char hex_digits[] = "0123456789ABCDEF";
+
+bool smt_is_name(const char *name, size_t size)
+{
+    bool valid = size > 0 && size <= SMT_MAX_NAME_SIZE;
+
+    for (size_t i = 0; valid && i < size; i++)
+        valid = (uint8_t)name[i] >= ' ' && name[i] != '\x7f';
+    return valid;
+}
+
+/* Not even a dot, which NATS takes for a level. */
+static bool is_plain(uint8_t c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
+           c == '_';
+}
+
+static char *put_name(char *out, const char *name)
+{
+    for (const uint8_t *at = (const uint8_t *)name; *at; at++) {
+        if (is_plain(*at)) {
+            *out++ = (char)*at;
+        } else {
+            *out++ = '%';
+            *out++ = hex_digits[*at >> 4];
+            *out++ = hex_digits[*at & 15];
+        }
+    }
+    *out = '\0';
+    return out;
+}
+
+void smt_topic(char topic[SMT_TOPIC_SIZE], const char *crowd, SmtTopicKind kind, const char *device,
+               const char *query_id)
+{
+    char *out = put_name(stpcpy(topic, "smarttrace/"), crowd);
+
+    out = stpcpy(stpcpy(out, "/"), kinds[kind]);
+    if (kind != SMT_TOPIC_ALL && kind != SMT_TOPIC_SYNC)
+        out = device ? put_name(stpcpy(out, "/"), device) : stpcpy(out, "/+");
+    if (kind == SMT_TOPIC_FROM || kind == SMT_TOPIC_SYNC)
+        put_name(stpcpy(out, "/"), query_id);
+}
+
+void smt_client_id(char id[SMT_TOPIC_SIZE], const char *crowd, const char *device)
+{
+    put_name(stpcpy(put_name(stpcpy(id, "smarttrace:"), crowd), ":"), device);
+}
+
+static bool parse_name(const char *at, char *name)
+{
+    size_t size = 0;
+
+    for (; *at && *at != '/'; size++) {
+        uint8_t c = (uint8_t)*at++;
+        bool escaped = c == '%';
+
+        if (escaped) {
+            if (strspn(at, hex_digits) < 2)
+                return false;
+            c = (uint8_t)((strchr(hex_digits, at[0]) - hex_digits) * 16 +
+                          (strchr(hex_digits, at[1]) - hex_digits));
+            at += 2;
+        }
+        if (escaped == is_plain(c) || size == SMT_MAX_NAME_SIZE)
+            return false;
+        name[size] = (char)c;
+    }
+    name[size] = '\0';
+    return smt_is_name(name, size);
+}
+
+bool smt_parse_topic(const char *topic, SmtTopicKind *kind, char device[SMT_MAX_NAME_SIZE + 1])
+{
+    const char *crowd = strchr(topic, '/');
+    const char *level = crowd ? strchr(crowd + 1, '/') : NULL;
+
+    device[0] = '\0';
+    for (*kind = SMT_TOPIC_PRESENCE; level && *kind <= SMT_TOPIC_SYNC; ++*kind) {
+        size_t size = strlen(kinds[*kind]);
+
+        if (strncmp(level + 1, kinds[*kind], size) == 0 && level[size + 1] == '/')
+            return *kind == SMT_TOPIC_SYNC || parse_name(level + size + 2, device);
+    }
+    return false;
+}
