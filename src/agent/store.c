@@ -182,8 +182,9 @@ static bool connect_to_file(SmtStore *store)
     if (!path)
         return refuse_system(store, errno == ENOENT ? "'smarttrace import' makes a store." : NULL);
 
+    /* SQLite would take a file of one byte for an empty one, and overwrite it. */
     bool connected =
-        stat(path, &file) == 0 && S_ISREG(file.st_mode)
+        stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size != 1
             ? check(store, sqlite3_open_v2(path, &store->database, SQLITE_OPEN_READWRITE, NULL))
             : refuse_foreign(store);
     free(path);

@@ -86,9 +86,13 @@ bool smt_read_input(SmtReading *reading, char *const *paths)
             return false;
     }
     report_omissions(reading);
-    if (reading->fixes == 0)
-        smt_complain("A fix is a row with a time, a longitude and a latitude, "
-                     "in a CSV or GeoLife .plt file.",
-                     "no fixes were read");
-    return reading->fixes > 0;
+    if (reading->fixes > 0)
+        return true;
+    if (reading->skipped_rows > 0)
+        smt_complain(NULL, "no fixes were read: every row was skipped, for the reasons above");
+    else if (reading->files > 0)
+        smt_complain(NULL, "no fixes were read: the input has no rows of data");
+    else
+        smt_complain(NULL, "no fixes were read: found no readable .csv, .tsv or .plt file");
+    return false;
 }

@@ -1,5 +1,8 @@
 #include "formats/cells.h"
 
+/* Bounds the lines that each stray quote makes us read twice. */
+#define MAX_ROW_LINES 200
+
 void smt_cells_init(SmtCells *cells, SmtHost *host)
 {
     *cells = (SmtCells){.bytes = {.host = host}, .ends = {.host = host}};
@@ -75,8 +78,9 @@ bool smt_split_row(SmtCells *cells, SmtLines *lines, char separator)
     bool sound = !smt_cells_failed(cells);
     csv_set_opts(&cells->parser, CSV_STRICT);
     smt_lines_hold(lines);
-    while (sound && !cells->complete)
-        sound = smt_lines_next(lines) && !lines->too_long && feed_line(cells, lines->text);
+    for (int count = 1; sound && !cells->complete; count++)
+        sound = count < MAX_ROW_LINES && smt_lines_next(lines) && !lines->too_long &&
+                feed_line(cells, lines->text);
     smt_lines_release(lines, !sound);
     if (!sound && !lines->failed && !smt_cells_failed(cells))
         smt_set_error(cells->bytes.host, SMT_ERROR_MALFORMED, NULL, "a quote is not closed");

@@ -26,11 +26,8 @@ static size_t split_fields(SmtText line, SmtText *fields)
     }
 }
 
-static bool parse_row(SmtHost *host, SmtText line, SmtFix *fix)
+static bool parse_row(SmtHost *host, const SmtText *fields, size_t count, SmtFix *fix)
 {
-    SmtText fields[FIELD_COUNT];
-    size_t count = split_fields(line, fields);
-
     if (count != FIELD_COUNT)
         return smt_fail(host, SMT_ERROR_MALFORMED, NULL, "a GeoLife row has %d fields, got %zu",
                         FIELD_COUNT, count);
@@ -45,18 +42,20 @@ bool smt_read_plt(SmtReading *reading, FILE *stream)
     int header_lines_left = HEADER_LINES;
     bool going = true;
 
-    /* The header's lines are tried too, so that a file that lacks them loses no fix. */
     while (going && smt_lines_next_row(&lines, reading)) {
+        SmtText fields[FIELD_COUNT];
+        size_t count = split_fields(lines.text, fields);
         SmtFix fix;
 
-        if (parse_row(reading->host, lines.text, &fix)) {
-            header_lines_left = 0;
-            going = smt_deliver_fix(reading, reading->device, &fix);
-        } else if (header_lines_left > 0) {
+        /* The first row ends the header, so that a file without one loses no fix. */
+        if (count != FIELD_COUNT && header_lines_left > 0) {
             header_lines_left--;
-        } else {
-            smt_skip_row(reading);
+            continue;
         }
+        header_lines_left = 0;
+        going = parse_row(reading->host, fields, count, &fix)
+                    ? smt_deliver_fix(reading, reading->device, &fix)
+                    : smt_skip_row(reading);
     }
     smt_lines_free(&lines);
     return going && !lines.failed;
