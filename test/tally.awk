@@ -21,7 +21,7 @@ function record(outcome, description)
         record($1 == "ok" ? "passed" : "failed", description == "" ? "test " ran : description)
 }
 
-!/^(ok( |$)|1\.\.[0-9]|# (not )?ok - |$)/ { print }
+!/^(ok( |$)|1\.\.[0-9]|# (not )?ok - |TAP version|$)/ { print }
 
 END {
     if (ran == 0 || ran != planned || (status != 0 && count["failed"] == 0))

@@ -94,7 +94,7 @@ on_free_port() {
 
 # The flags of a make that called this script name a job server that is not ours.
 build() {
-    MAKEFLAGS='' quietly make -C "$SOURCE_TREE" -j "$(nproc)" PG_CONFIG="$PG_CONFIG" "$@"
+    MAKEFLAGS='' quietly make -s -C "$SOURCE_TREE" -j "$(nproc)" PG_CONFIG="$PG_CONFIG" "$@"
 }
 
 stage_install() {

@@ -1,5 +1,9 @@
 """Programs that run beside a test."""
 
+import contextlib
+import os
+import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,9 +26,12 @@ def wait_until(condition, what, patience=PATIENCE):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From below the range of outgoing connections, which could take it while it is unused."""
+    for port in random.SystemRandom().sample(range(20000, 32000), 100):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no free port")
 
 
 class Process:
@@ -78,8 +85,10 @@ class Broker:
         if logins:
             passwords = self.folder / "passwords"
             passwords.write_text("".join(f"{name}:{word}\n" for name, word in logins.items()))
+            passwords.chmod(0o600)
             subprocess.run(["mosquitto_passwd", "-U", passwords], check=True)
-            passwords.chmod(0o644)
+            if os.geteuid() == 0:
+                shutil.chown(passwords, "nobody")
             lines += ["allow_anonymous false", f"password_file {passwords}"]
         (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
 
