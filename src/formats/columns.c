@@ -63,7 +63,7 @@ static bool is_unit(const char *key)
 /* Lower is better. A unit may follow the name, as in "lat_deg" or "Time (s)". */
 static int rank_usual_name(const char *cell, const char *const *names)
 {
-    char key[KEY_SIZE];
+    char key[KEY_SIZE] = "";
 
     make_key(cell, "([", key);
     for (int i = 0; names[i]; i++) {

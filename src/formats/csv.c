@@ -5,7 +5,7 @@
 #define SEPARATORS ",;\t|"
 #define MAX_TITLE_LINES 50
 
-/* Early 1973. A smaller number is more likely a spreadsheet's day, or seconds since a start. */
+/* Early 1973. A smaller number more likely counts seconds since the recording began. */
 #define EARLY_TIME INT64_C(100000000000)
 
 typedef struct {
@@ -164,6 +164,12 @@ static bool skip_unless_header(Table *table)
     return true;
 }
 
+/* Spreadsheets count days since 1900, and these are the years 2000 to 2049. */
+static bool is_spreadsheet_day(const SmtFix *fix)
+{
+    return fix->time >= 36526000 && fix->time < 54789000 && fix->time % 1000 != 0;
+}
+
 static bool read_row(Table *table)
 {
     SmtReading *reading = table->reading;
@@ -185,6 +191,11 @@ static bool read_row(Table *table)
         !find_device(table, &device))
         return smt_skip_row(reading);
 
+    if (form == SMT_TIME_UNIX && !table->has_fixes && is_spreadsheet_day(&fix))
+        return smt_fail(reading->host, SMT_ERROR_MALFORMED,
+                        "Format the column as YYYY-MM-DD hh:mm:ss, and save the file again.",
+                        "time \"%.*s\" looks like a spreadsheet's day number, not Unix seconds",
+                        SMT_SHOWN(cell_of(table, SMT_COLUMN_TIME)));
     if (form == SMT_TIME_UNIX && fix.time < EARLY_TIME) {
         smt_set_error(reading->host, SMT_OK, "If it counts something else, write ISO 8601 times.",
                       "time \"%.*s\" is read as Unix seconds, which puts it in 1973 or earlier",

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import random
+import re
 import subprocess
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -63,8 +64,7 @@ SAVED_FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
-    "quoted decimal commas": '"' + CLEAN.rstrip().replace(",", '","').replace("\n", '"\n"')
-                             .replace(".", ",") + '"',
+    "quoted decimal commas": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN).replace(".", ","),
     "padding": CLEAN.replace(",", " , "),
     "separator at the end of rows": f"device,time,lon,lat\n{FIRST},\n{SECOND},\n",
     "empty last cells left out": f"device,time,lon,lat,note\n{FIRST}\n{SECOND},late\n",
@@ -75,8 +75,8 @@ SAVED_FORMS = {
     "exponents": CLEAN.replace("-97.7431", "-9.77431E+01").replace("13.405", "+1340.5e-2"),
     "many digits": CLEAN.replace("13.405", "13.4049999999999999999999"),
     "no device column": CLEAN.replace("device,", "").replace("bus,", ""),
-    "date and time apart": CLEAN.replace("time", "date,time (UTC)").replace("15T", "15,")
-                                .replace("Z", ""),
+    "date and time apart": "date,time (UTC),lon,lat\n2024-06-15,10:30,-97.7431,30.2672\n"
+                           "2024-06-15,10:30:05.25,13.405,-52.5\n",
     "joined files": f"device,time,lon,lat\n{FIRST}\n\ufefflat,lon,time,device\n"
                     + ",".join(reversed(SECOND.split(","))),
 }
@@ -207,7 +207,7 @@ def test_only_the_first_bad_rows_are_named_and_all_are_counted(convert):
 @pytest.mark.parametrize("content, note", [
     ("sep=,\nMy export\n\n" + ONE_FIX, "bus.csv:4: note: this is the header"),
     (f"id,time,lon,lat\n7,{FIX}\n", 'column "id"'),
-    ("time,lon,lat\n45458.4375,1,2\n", "read as Unix seconds")])
+    ("time,lon,lat\n60,1,2\n", "read as Unix seconds")])
 def test_doubtful_readings_get_a_note(convert, content, note):
     result = convert(content)
     assert column(result, "device") == ["bus"]
@@ -218,6 +218,7 @@ def test_doubtful_readings_get_a_note(convert, content, note):
     ("", "no rows"),
     ("time,lon,lat\n", "no rows"),
     ("time,lon,lat\nx,y,z\n", "every row was skipped"),
+    ("time,lon,lat\n45458.4375,1,2\n", "a spreadsheet's day number"),
     (FIX, "no header"),
     (ONE_FIX.encode("utf-16"), "UTF-8"),
     ("when;lon;lat\n", "no time column among: when, lon, lat\nhint: Name it with --time-column"),
