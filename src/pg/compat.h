@@ -1,0 +1,48 @@
+/* Every difference between the PostgreSQL versions that we build on. Include it first. */
+#ifndef SMT_COMPAT_H
+#define SMT_COMPAT_H
+
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#if PG_VERSION_NUM < 140000
+#error "smarttrace needs PostgreSQL 14 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define may_use_server(server, user)                                                               \
+    object_aclcheck(ForeignServerRelationId, server, user, ACL_USAGE)
+#define scan_user(plan, estate) ((plan)->checkAsUser)
+#define new_range(type, lower, upper, empty) make_range(type, lower, upper, empty, NULL)
+#else
+#define may_use_server(server, user) pg_foreign_server_aclcheck(server, user, ACL_USAGE)
+#define scan_user(plan, estate) (exec_rt_fetch((plan)->scan.scanrelid, estate)->checkAsUser)
+#define new_range(type, lower, upper, empty) make_range(type, lower, upper, empty)
+#endif
+
+#if PG_VERSION_NUM < 150000
+#define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#define is_ascending(pathkey) ((pathkey)->pk_cmptype == COMPARE_LT)
+#define new_scan_path(root, rel, rows, disabled, cost, pathkeys, outer)                            \
+    create_foreignscan_path(root, rel, NULL, rows, disabled, cost, (cost) + (rows)*cpu_tuple_cost, \
+                            pathkeys, outer, NULL, NIL, NIL)
+#elif PG_VERSION_NUM >= 170000
+#define is_ascending(pathkey) ((pathkey)->pk_strategy == BTLessStrategyNumber)
+#define new_scan_path(root, rel, rows, disabled, cost, pathkeys, outer)                            \
+    create_foreignscan_path(root, rel, NULL, rows, cost, (cost) + (rows)*cpu_tuple_cost, pathkeys, \
+                            outer, NULL, NIL, NIL)
+#else
+#define is_ascending(pathkey) ((pathkey)->pk_strategy == BTLessStrategyNumber)
+#define new_scan_path(root, rel, rows, disabled, cost, pathkeys, outer)                            \
+    create_foreignscan_path(root, rel, NULL, rows, cost, (cost) + (rows)*cpu_tuple_cost, pathkeys, \
+                            outer, NULL, NIL)
+#endif
+
+#endif

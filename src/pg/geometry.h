@@ -1,0 +1,39 @@
+/* PostGIS geometries as fixes and back, through EWKB, since its disk format is its own. */
+#ifndef SMT_GEOMETRY_H
+#define SMT_GEOMETRY_H
+
+#include "pg/module.h"
+
+#include "core/trace/trace.h"
+
+/* PostGIS's functions, found through the signature of one of ours. Keep it at the call site. */
+typedef struct {
+    Oid type;
+    MemoryContext context;
+    FmgrInfo send;
+    FmgrInfo receive;
+    FmgrInfo transform;
+} SmtPostgis;
+
+void smt_find_postgis(SmtPostgis *postgis, Oid geometry_type, MemoryContext context);
+
+/* For a function with a geometry as this argument. Does nothing the second time. */
+void smt_find_postgis_by_argument(SmtPostgis *postgis, FunctionCallInfo fcinfo, int argument);
+
+typedef struct {
+    bool timed;
+    SmtBuffer points; /* SmtFix */
+    SmtBuffer starts; /* size_t: the first point of each part that is not empty */
+} SmtLines;
+
+/* Readers transform to WGS84. The noun names the argument in errors. */
+SmtLines smt_read_lines(SmtPostgis *postgis, SmtHost *host, Datum geometry, const char *noun,
+                        bool with_times);
+
+/* False for an empty point. Leaves the time alone. */
+bool smt_read_point(SmtPostgis *postgis, SmtHost *host, Datum geometry, SmtFix *fix);
+
+Datum smt_point_geometry(SmtPostgis *postgis, const SmtFix *fix);
+Datum smt_trace_geometry(SmtPostgis *postgis, SmtTrace *trace);
+
+#endif

@@ -1,0 +1,180 @@
+/*
+ * route_query and trace_query. Inside an aggregate or a scan they are called for every row, so
+ * each call site remembers its last result.
+ */
+#include "pg/query_type.h"
+
+#include "pgtime.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "pg/geometry.h"
+#include "pg/memo.h"
+#include "pg/times.h"
+#include "pg/trace_type.h"
+
+#define MAX_ARGUMENTS 10
+
+enum {
+    ROUTE_LINE,
+    ROUTE_EPSILON,
+    ROUTE_WINDOW,
+    ROUTE_LOOP = ROUTE_WINDOW + 5
+};
+
+enum {
+    EXAMPLE_TRACE,
+    EXAMPLE_EPSILON,
+    EXAMPLE_DELTA,
+    EXAMPLE_ANCHORED,
+    EXAMPLE_TOLERANCE,
+    EXAMPLE_WINDOW
+};
+
+typedef struct {
+    SmtPostgis postgis;
+    int16 lengths[MAX_ARGUMENTS];
+    bool by_value[MAX_ARGUMENTS];
+
+    MemoryContext context; /* of the rest */
+    SmtMemo arguments[MAX_ARGUMENTS];
+    const pg_tz *session_zone;
+    Datum result; /* or 0 */
+} CallSite;
+
+typedef void (*Build)(FunctionCallInfo fcinfo, SmtQuery *query);
+
+static void describe_arguments(CallSite *site, FunctionCallInfo fcinfo)
+{
+    Oid *types;
+    int count;
+
+    get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
+    if (count > MAX_ARGUMENTS)
+        elog(ERROR, "too many arguments for a query");
+    for (int i = 0; i < count; i++)
+        get_typlenbyval(types[i], &site->lengths[i], &site->by_value[i]);
+    site->context =
+        AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "last tracequery", ALLOCSET_SMALL_SIZES);
+}
+
+static bool is_remembered(const CallSite *site, FunctionCallInfo fcinfo)
+{
+    bool same = site->result != 0 && site->session_zone == session_timezone;
+
+    for (int i = 0; same && i < PG_NARGS(); i++)
+        same = smt_memo_matches(&site->arguments[i], fcinfo->args[i], site->lengths[i],
+                                site->by_value[i]);
+    return same;
+}
+
+static void remember(CallSite *site, FunctionCallInfo fcinfo, Datum result)
+{
+    site->result = 0;
+    MemoryContextReset(site->context);
+
+    MemoryContext caller = MemoryContextSwitchTo(site->context);
+    for (int i = 0; i < PG_NARGS(); i++)
+        site->arguments[i] = smt_memo(fcinfo->args[i], site->lengths[i], site->by_value[i]);
+    site->session_zone = session_timezone;
+    site->result = datumCopy(result, false, -1);
+    MemoryContextSwitchTo(caller);
+}
+
+static Datum build_query(FunctionCallInfo fcinfo, SmtQueryKind kind, Build build)
+{
+    CallSite *site = smt_call_site(fcinfo, sizeof *site);
+
+    if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+        PG_RETURN_NULL();
+    if (!site->context)
+        describe_arguments(site, fcinfo);
+    if (is_remembered(site, fcinfo))
+        return datumCopy(site->result, false, -1);
+
+    SmtHost host = smt_pg_host(CurrentMemoryContext);
+    SmtQuery query = smt_new_query(&host, kind, PG_GETARG_FLOAT8(1));
+    smt_check(&host, smt_check_epsilon(&host, query.epsilon));
+    build(fcinfo, &query);
+    smt_check(&host, smt_query_normalise(&query));
+
+    Datum result = smt_query_datum(&query);
+    remember(site, fcinfo, result);
+    return result;
+}
+
+/* GIS files often hold one line as a MULTILINESTRING. Only a real gap makes the way unclear. */
+static void check_parts_connect(const SmtLines *lines, double epsilon)
+{
+    const SmtFix *points = (const SmtFix *)lines->points.data;
+    const size_t *starts = (const size_t *)lines->starts.data;
+
+    for (size_t part = 1; part < lines->starts.size / sizeof *starts; part++) {
+        double gap = smt_step_metres(&points[starts[part] - 1], &points[starts[part]]);
+
+        if (gap > epsilon)
+            ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                    errmsg("a route must be one line, but part %zu starts %.0f m from the end of "
+                           "part %zu",
+                           part + 1, gap, part),
+                    errhint("Join the parts with ST_LineMerge, or pick one with ST_GeometryN."));
+    }
+}
+
+static void build_route(FunctionCallInfo fcinfo, SmtQuery *query)
+{
+    SmtPostgis *postgis = &((CallSite *)fcinfo->flinfo->fn_extra)->postgis;
+
+    smt_find_postgis_by_argument(postgis, fcinfo, ROUTE_LINE);
+
+    SmtLines lines =
+        smt_read_lines(postgis, query->host, PG_GETARG_DATUM(ROUTE_LINE), "route", false);
+    check_parts_connect(&lines, query->epsilon);
+    smt_check(query->host, smt_query_set_route(query, (const SmtFix *)lines.points.data,
+                                               lines.points.size / sizeof(SmtFix)));
+    smt_take_window(fcinfo, ROUTE_WINDOW, query);
+    query->loop = !PG_ARGISNULL(ROUTE_LOOP) && PG_GETARG_BOOL(ROUTE_LOOP);
+    if (smt_query_size(query) < SMT_FEW_ROUTE_POINTS)
+        ereport(WARNING,
+                errmsg_plural("a route of %.0f m at epsilon %.15g has %u query point, too few to "
+                              "tell direction",
+                              "a route of %.0f m at epsilon %.15g has %u query points, too few to "
+                              "tell direction",
+                              smt_query_size(query), query->length, query->epsilon,
+                              smt_query_size(query)),
+                errhint("Use a longer route or a smaller epsilon."));
+}
+
+static void build_example(FunctionCallInfo fcinfo, SmtQuery *query)
+{
+    SmtTrace example;
+
+    query->delta = smt_delta_argument(fcinfo, EXAMPLE_DELTA);
+    query->anchored = !PG_ARGISNULL(EXAMPLE_ANCHORED) && PG_GETARG_BOOL(EXAMPLE_ANCHORED);
+    if (!PG_ARGISNULL(EXAMPLE_TOLERANCE)) {
+        const Interval *tolerance = PG_GETARG_INTERVAL_P(EXAMPLE_TOLERANCE);
+
+        query->tolerance = Min(smt_milliseconds(tolerance), SMT_TIME_MAX - SMT_TIME_MIN);
+        if (query->tolerance < 0)
+            ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                    errmsg("tolerance must not be negative, got %s", smt_interval_text(tolerance)),
+                    errhint("Leave tolerance out to ignore times."));
+    }
+    smt_open_lazily(&example, query->host, PG_GETARG_DATUM(EXAMPLE_TRACE));
+    smt_check(query->host, smt_query_set_example(query, &example));
+    smt_take_window(fcinfo, EXAMPLE_WINDOW, query);
+}
+
+PG_FUNCTION_INFO_V1(tracequery_from_route);
+Datum tracequery_from_route(PG_FUNCTION_ARGS)
+{
+    return build_query(fcinfo, SMT_ROUTE, build_route);
+}
+
+PG_FUNCTION_INFO_V1(tracequery_from_example);
+Datum tracequery_from_example(PG_FUNCTION_ARGS)
+{
+    return build_query(fcinfo, SMT_EXAMPLE, build_example);
+}

@@ -1,0 +1,25 @@
+/* PostgreSQL's times as the core's milliseconds. */
+#ifndef SMT_TIMES_H
+#define SMT_TIMES_H
+
+#include "pg/compat.h"
+
+#include "datatype/timestamp.h"
+
+#include "core/query/query.h"
+
+/* Rounds to the nearest, and refuses a time that a fix cannot have. */
+int64 smt_fix_time(TimestampTz at);
+TimestampTz smt_timestamp(int64 time);
+
+/* A month counts 30 days. Past the span of all times, gives SMT_ENDLESS_GAP or its negative. */
+int64 smt_milliseconds(const Interval *interval);
+char *smt_interval_text(const Interval *interval);
+
+/* Sets a query's window from the five arguments that start at this one. */
+void smt_take_window(FunctionCallInfo fcinfo, int first, SmtQuery *query);
+
+/* Looks up the offsets of the query's time zone. */
+void smt_load_shifts(SmtQuery *query);
+
+#endif

@@ -1,0 +1,21 @@
+/* The trace type: a varlena around the core's stored format. */
+#ifndef SMT_TRACE_TYPE_H
+#define SMT_TRACE_TYPE_H
+
+#include "pg/module.h"
+
+#include "core/trace/trace.h"
+
+/* For those who will read every fix. */
+void smt_open_whole(SmtTrace *trace, SmtHost *host, Datum value);
+
+/* Fetches from a large stored value only the parts that are read. */
+void smt_open_lazily(SmtTrace *trace, SmtHost *host, Datum value);
+
+/* Sorts the fixes in place. */
+Datum smt_timed_trace(SmtBuffer *fixes, int64 max_gap);
+
+/* Frees the bytes. */
+Datum smt_trace_datum(SmtBuffer *bytes);
+
+#endif
