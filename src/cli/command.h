@@ -20,6 +20,8 @@ typedef struct {
 } SmtCommand;
 
 extern const SmtCommand smt_import_command;
+extern const SmtCommand smt_agent_command;
+extern const SmtCommand smt_fleet_command;
 extern const SmtCommand smt_convert_command;
 
 /* Ends every table of options. */

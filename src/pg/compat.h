@@ -23,7 +23,26 @@
 #endif
 
 #if PG_VERSION_NUM < 150000
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/tuplestore.h"
+
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+
+static inline void InitMaterializedSRF(FunctionCallInfo fcinfo, int flags)
+{
+    ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
+
+    if (!result || !IsA(result, ReturnSetInfo) || !(result->allowedModes & SFRM_Materialize))
+        elog(ERROR, "set-valued function called in context that cannot accept a set");
+
+    MemoryContext caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
+    get_call_result_type(fcinfo, NULL, &result->setDesc);
+    result->returnMode = SFRM_Materialize;
+    result->setResult =
+        tuplestore_begin_heap(result->allowedModes & SFRM_Materialize_Random, false, work_mem);
+    MemoryContextSwitchTo(caller);
+}
 #endif
 
 #if PG_VERSION_NUM >= 180000

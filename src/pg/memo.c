@@ -24,7 +24,7 @@ SmtMemo smt_memo(NullableDatum datum, int length, bool by_value)
     SmtMemo memo = {.is_set = true, .is_null = datum.isnull};
 
     if (!datum.isnull)
-        memo.value = length == -1 ? smt_keep_varlena(datum.value)
-                                  : datumCopy(datum.value, by_value, length);
+        memo.value =
+            length == -1 ? smt_keep_varlena(datum.value) : datumCopy(datum.value, by_value, length);
     return memo;
 }

@@ -10,7 +10,8 @@
 /* Running out of memory and being cancelled raise their errors at once. */
 SmtHost smt_pg_host(MemoryContext context);
 
-/* Raises the host's error. Malformed bytes get the given SQLSTATE, as it depends on their source. */
+/* Raises the host's error. Malformed bytes get the given SQLSTATE, as it depends on their source.
+ */
 void smt_raise(const SmtHost *host, int malformed) __attribute__((noreturn));
 
 /* For calls on stored values, which were validated on their way in. */

@@ -151,8 +151,8 @@ static Datum score_pair(FunctionCallInfo fcinfo, bool (*measure)(const SmtPair *
     if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2))
         PG_RETURN_NULL();
 
-    SmtPair pair = {&a, &b, PG_GETARG_FLOAT8(2),
-                    PG_NARGS() > 3 ? smt_delta_argument(fcinfo, 3) : 0, smt_chosen_kernel()};
+    SmtPair pair = {&a, &b, PG_GETARG_FLOAT8(2), PG_NARGS() > 3 ? smt_delta_argument(fcinfo, 3) : 0,
+                    smt_chosen_kernel()};
     smt_open_whole(&a, &host, PG_GETARG_DATUM(0));
     smt_open_whole(&b, &host, PG_GETARG_DATUM(1));
     smt_check(&host, measure(&pair, &length));

@@ -1,0 +1,82 @@
+#include "agent/endpoint.h"
+
+#include <ctype.h>
+#include <mosquitto.h>
+#include <stdlib.h>
+
+#define SCHEME "mqtt://"
+#define DEFAULT_PORT 1883
+
+bool smt_check_name(SmtHost *host, const char *noun, const char *name)
+{
+    size_t size = strlen(name);
+
+    return (smt_is_name(name, size) && mosquitto_validate_utf8(name, (int)size) == 0) ||
+           smt_fail(host, SMT_ERROR_ARGUMENT,
+                    "A name is 1 to 255 bytes of UTF-8, without control characters.",
+                    "\"%.80s\" is not a valid %s", name, noun);
+}
+
+static bool take_host(const char **at, SmtEndpoint *endpoint)
+{
+    bool bracketed = **at == '[';
+    const char *start = *at + bracketed;
+    size_t size = strcspn(start, bracketed ? "]" : ":/");
+
+    if (size == 0 || size >= sizeof endpoint->host || (bracketed && start[size] != ']'))
+        return false;
+    memcpy(endpoint->host, start, size);
+    endpoint->host[size] = '\0';
+    *at = start + size + bracketed;
+    return true;
+}
+
+static bool take_port(const char **at, SmtEndpoint *endpoint)
+{
+    char *end;
+
+    endpoint->port = DEFAULT_PORT;
+    if (**at != ':')
+        return true;
+
+    long port = strtol(*at + 1, &end, 10);
+    endpoint->port = (int)port;
+    *at = end;
+    return port >= 1 && port <= UINT16_MAX;
+}
+
+static bool take_crowd(const char *at, SmtEndpoint *endpoint)
+{
+    size_t size = 0;
+
+    if (*at++ != '/')
+        return false;
+    for (; *at && *at != '/' && size < SMT_MAX_NAME_SIZE; size++) {
+        if (*at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
+            endpoint->crowd[size] = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            at += 3;
+        } else {
+            endpoint->crowd[size] = *at++;
+        }
+    }
+    endpoint->crowd[size] = '\0';
+    return size > 0 && strlen(endpoint->crowd) == size && (*at == '\0' || strcmp(at, "/") == 0);
+}
+
+bool smt_parse_endpoint(SmtHost *host, const char *url, SmtEndpoint *endpoint)
+{
+    const char *at = strstr(url, "//");
+
+    /* Not shown, as it may hold a password. */
+    at = at ? at + 2 : url;
+    if (memchr(at, '@', strcspn(at, "/")))
+        return smt_fail(host, SMT_ERROR_ARGUMENT,
+                        "Give --username, and the password in SMARTTRACE_PASSWORD.",
+                        "the broker's address must not hold a login");
+    if (strncmp(url, SCHEME, strlen(SCHEME)) != 0 || !take_host(&at, endpoint) ||
+        !take_port(&at, endpoint) || !take_crowd(at, endpoint))
+        return smt_fail(host, SMT_ERROR_ARGUMENT,
+                        "Write mqtt://HOST:PORT/CROWD, as in mqtt://127.0.0.1:1883/city.",
+                        "\"%.120s\" is not the address of a crowd", url);
+    return smt_check_name(host, "name for a crowd", endpoint->crowd);
+}

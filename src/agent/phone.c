@@ -1,0 +1,237 @@
+#include "agent/phone.h"
+
+#include <errno.h>
+#include <mosquitto.h>
+#include <netdb.h>
+#include <unistd.h>
+
+#include "agent/clock.h"
+
+#define KEEPALIVE_SECONDS 60
+#define JOIN_TIMEOUT_MS 20000
+
+#define FIRST_PAUSE_MS 250
+#define LONGEST_PAUSE_MS 30000
+
+/* A connection that breaks sooner counts as one more failure. */
+#define STEADY_MS 10000
+
+#define SUBACK_REFUSED 0x80
+
+/* A message that is lost here is asked for again. */
+static void publish(SmtPhone *phone, SmtTopicKind kind, const SmtMessage *message)
+{
+    SmtBuffer payload = {.host = phone->responder.host};
+    bool is_presence = kind == SMT_TOPIC_PRESENCE;
+    char topic[SMT_TOPIC_SIZE];
+
+    smt_topic(topic, phone->endpoint->crowd, kind, phone->device, message->query_id);
+    smt_put_message(&payload, message);
+
+    /* Presence alone is acknowledged, so that "online" means that a query will find the phone. */
+    if (!payload.failed)
+        mosquitto_publish(phone->client, is_presence ? &phone->presence_id : NULL, topic,
+                          (int)payload.size, payload.data, is_presence, is_presence);
+    smt_buffer_free(&payload);
+}
+
+static void on_connect(struct mosquitto *client, void *context, int code)
+{
+    SmtPhone *phone = context;
+    char all[SMT_TOPIC_SIZE];
+    char direct[SMT_TOPIC_SIZE];
+
+    if (code != 0) {
+        phone->refusal = mosquitto_connack_string(code);
+        return;
+    }
+    smt_topic(all, phone->endpoint->crowd, SMT_TOPIC_ALL, NULL, NULL);
+    smt_topic(direct, phone->endpoint->crowd, SMT_TOPIC_TO, phone->device, NULL);
+    mosquitto_subscribe_multiple(client, NULL, 2, (char *[]){all, direct}, 0, 0, NULL);
+}
+
+/* Only now can the phone hear a query, so only now does it show itself. */
+static void on_subscribe(struct mosquitto *client, void *context, int id, int count,
+                         const int *codes)
+{
+    SmtPhone *phone = context;
+    const char *name = phone->screen_name ? phone->screen_name : "";
+
+    (void)client;
+    (void)id;
+    for (int i = 0; i < count; i++) {
+        if (codes[i] >= SUBACK_REFUSED) {
+            phone->refusal = "its access rules keep this login from the crowd's topics";
+            return;
+        }
+    }
+    publish(
+        phone, SMT_TOPIC_PRESENCE,
+        &(SmtMessage){.verb = SMT_USER, .body = (const uint8_t *)name, .body_size = strlen(name)});
+}
+
+static void on_publish(struct mosquitto *client, void *context, int id)
+{
+    SmtPhone *phone = context;
+
+    (void)client;
+    if (phone->state == SMT_JOINING && id == phone->presence_id) {
+        phone->state = SMT_ONLINE;
+        phone->since = smt_clock();
+        phone->tell(phone, SMT_CAME_ONLINE, NULL);
+    }
+}
+
+static void on_message(struct mosquitto *client, void *context,
+                       const struct mosquitto_message *message)
+{
+    SmtPhone *phone = context;
+    SmtMessage reply;
+
+    /* Nobody is still waiting for the reply to a retained request. */
+    (void)client;
+    if (message->retain ||
+        !smt_respond(&phone->responder, message->payload, (size_t)message->payloadlen, &reply))
+        return;
+    if (phone->responder.host->status != SMT_OK)
+        phone->tell(phone, SMT_FAILED_QUERY, phone->responder.host->message);
+    publish(phone, SMT_TOPIC_FROM, &reply);
+}
+
+/* From half to all of a pause that doubles, so that a crowd does not come back all at once. */
+static int64_t back_off(unsigned failures)
+{
+    int64_t pause = SMT_MIN((int64_t)FIRST_PAUSE_MS << SMT_MIN(failures, 16), LONGEST_PAUSE_MS);
+    uint16_t chance = 0;
+
+    return getentropy(&chance, sizeof chance) == 0 ? pause - pause * chance / 2 / UINT16_MAX
+                                                   : pause;
+}
+
+static void go_offline(SmtPhone *phone, const char *reason)
+{
+    int64_t now = smt_clock();
+    bool was_online = phone->state == SMT_ONLINE;
+
+    mosquitto_destroy(phone->client);
+    phone->client = NULL;
+    phone->state = SMT_OFFLINE;
+    phone->next_dial = now;
+    if (!was_online && !phone->refusal && ++phone->address < phone->addresses)
+        return;
+    if (was_online && now - phone->since >= STEADY_MS)
+        phone->failures = 0;
+    phone->address = 0;
+    phone->next_dial += back_off(phone->failures++);
+    phone->tell(phone, phone->refusal ? SMT_WAS_REFUSED : SMT_WENT_OFFLINE,
+                phone->refusal ? phone->refusal : reason);
+}
+
+static void check(SmtPhone *phone, int status)
+{
+    if (status != MOSQ_ERR_SUCCESS || phone->refusal)
+        go_offline(phone, status == MOSQ_ERR_ERRNO ? strerror(errno) : mosquitto_strerror(status));
+}
+
+/* Without waiting, libmosquitto tries only a host's first address, so we go through them. */
+static int find_address(SmtPhone *phone, char address[NI_MAXHOST])
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    struct addrinfo *first;
+    int status = getaddrinfo(phone->endpoint->host, NULL, &hints, &first);
+
+    phone->addresses = 0;
+    if (status != 0)
+        return status;
+    for (const struct addrinfo *next = first; next; next = next->ai_next) {
+        if (phone->addresses++ <= phone->address)
+            status = getnameinfo(next->ai_addr, next->ai_addrlen, address, NI_MAXHOST, NULL, 0,
+                                 NI_NUMERICHOST);
+    }
+    freeaddrinfo(first);
+    return status;
+}
+
+static int make_client(SmtPhone *phone)
+{
+    const SmtEndpoint *endpoint = phone->endpoint;
+    char name[SMT_TOPIC_SIZE];
+
+    /* With a fixed id, a new connection ends a dead one, whose will then cannot come later. */
+    smt_client_id(name, endpoint->crowd, phone->device);
+    phone->client = mosquitto_new(name, true, phone);
+    if (!phone->client)
+        return MOSQ_ERR_ERRNO;
+    mosquitto_int_option(phone->client, MOSQ_OPT_TCP_NODELAY, 1);
+    mosquitto_connect_callback_set(phone->client, on_connect);
+    mosquitto_subscribe_callback_set(phone->client, on_subscribe);
+    mosquitto_publish_callback_set(phone->client, on_publish);
+    mosquitto_message_callback_set(phone->client, on_message);
+
+    smt_topic(name, endpoint->crowd, SMT_TOPIC_PRESENCE, phone->device, NULL);
+
+    int status = mosquitto_will_set(phone->client, name, 0, NULL, 0, true);
+    if (status != MOSQ_ERR_SUCCESS)
+        return status;
+    return mosquitto_username_pw_set(phone->client, endpoint->username, endpoint->password);
+}
+
+void smt_phone_dial(SmtPhone *phone)
+{
+    char address[NI_MAXHOST];
+    int status = find_address(phone, address);
+
+    phone->state = SMT_JOINING;
+    phone->since = smt_clock();
+    phone->refusal = NULL;
+    phone->presence_id = 0;
+    if (status != 0) {
+        go_offline(phone, gai_strerror(status));
+        return;
+    }
+    status = make_client(phone);
+    if (status == MOSQ_ERR_SUCCESS)
+        status = mosquitto_connect_async(phone->client, address, phone->endpoint->port,
+                                         KEEPALIVE_SECONDS);
+    check(phone, status);
+}
+
+struct pollfd smt_phone_socket(const SmtPhone *phone)
+{
+    if (!phone->client)
+        return (struct pollfd){.fd = -1};
+    return (struct pollfd){.fd = mosquitto_socket(phone->client),
+                           .events =
+                               mosquitto_want_write(phone->client) ? POLLIN | POLLOUT : POLLIN};
+}
+
+void smt_phone_work(SmtPhone *phone)
+{
+    int status = mosquitto_loop_read(phone->client, 1);
+
+    if (status == MOSQ_ERR_SUCCESS && mosquitto_want_write(phone->client))
+        status = mosquitto_loop_write(phone->client, 1);
+    check(phone, status);
+}
+
+void smt_phone_tick(SmtPhone *phone, int64_t now)
+{
+    if (phone->state == SMT_JOINING && now - phone->since > JOIN_TIMEOUT_MS) {
+        go_offline(phone, "no answer");
+    } else if (phone->client) {
+        int status = mosquitto_loop_misc(phone->client);
+
+        /* It closes the socket when a ping goes unanswered, and may not say so. */
+        if (mosquitto_socket(phone->client) < 0)
+            go_offline(phone, "no answer");
+        else
+            check(phone, status);
+    }
+}
+
+void smt_phone_free(SmtPhone *phone)
+{
+    mosquitto_destroy(phone->client);
+    phone->client = NULL;
+    smt_responder_free(&phone->responder);
+}

@@ -1,0 +1,60 @@
+/* One phone's connection to the broker, which it keeps up by itself. Nothing here waits. */
+#ifndef SMT_PHONE_H
+#define SMT_PHONE_H
+
+#include <poll.h>
+
+#include "agent/endpoint.h"
+#include "agent/responder.h"
+
+typedef enum {
+    SMT_OFFLINE,
+    SMT_JOINING,
+    SMT_ONLINE
+} SmtPhoneState;
+
+typedef enum {
+    SMT_CAME_ONLINE,
+    SMT_WENT_OFFLINE, /* or failed to join; it will try again */
+    SMT_WAS_REFUSED,  /* alike, but the broker turned it away */
+    SMT_FAILED_QUERY
+} SmtEvent;
+
+typedef struct SmtPhone SmtPhone;
+
+/* Set the first fields and zero the rest. It must not move once it has dialled. */
+struct SmtPhone {
+    const SmtEndpoint *endpoint;
+    const char *device;
+    const char *screen_name; /* or NULL */
+    SmtResponder responder;
+    void (*tell)(SmtPhone *phone, SmtEvent event, const char *reason);
+    void *context;
+
+    struct mosquitto *client;
+    SmtPhoneState state;
+    int64_t since;       /* when it came into that state */
+    int64_t next_dial;   /* when it is offline */
+    unsigned failures;   /* in a row */
+    unsigned address;    /* which of the host's to try */
+    unsigned addresses;  /* how many it had */
+    const char *refusal; /* the broker's, during this attempt */
+    int presence_id;
+};
+
+/* Starts to join. */
+void smt_phone_dial(SmtPhone *phone);
+
+/* What to wait for. The descriptor is negative while the phone is offline. */
+struct pollfd smt_phone_socket(const SmtPhone *phone);
+
+/* Call when the socket is ready. */
+void smt_phone_work(SmtPhone *phone);
+
+/* Call about once a second, to keep the connection alive or find that it is dead. */
+void smt_phone_tick(SmtPhone *phone, int64_t now);
+
+/* The broker then tells everyone, by the phone's last will. */
+void smt_phone_free(SmtPhone *phone);
+
+#endif

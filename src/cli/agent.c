@@ -1,0 +1,72 @@
+/* smarttrace agent: one phone, which answers from its store. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli/serve.h"
+
+static int serve_store(SmtHost *host, SmtStore *store, SmtPolicy policy, SmtPhone *phone)
+{
+    char description[SMT_MAX_NAME_SIZE + 16];
+    SmtBuffer history;
+
+    if (!store || !smt_check_name(host, "device id", smt_store_device_id(store)) ||
+        !smt_store_load(store, &history))
+        return smt_report_failure(host);
+    phone->device = smt_store_device_id(store);
+    phone->responder = smt_new_responder(host, policy, history, store);
+    snprintf(description, sizeof description, "device %s", phone->device);
+    return smt_serve(phone, 1, description);
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {{"store", required_argument, NULL, 's'},
+                                          {"screen-name", required_argument, NULL, 'n'},
+                                          {"allow-retrieve", no_argument, NULL, 'r'},
+                                          SMT_BROKER_OPTIONS,
+                                          SMT_LAST_OPTIONS};
+    const SmtCommand *command = &smt_agent_command;
+    SmtHost host = smt_heap_host();
+    SmtEndpoint endpoint = {0};
+    SmtPhone phone = {.endpoint = &endpoint};
+    SmtPolicy policy = {0};
+    const char *path = "";
+
+    for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
+        if (option == 's')
+            path = optarg;
+        else if (option == 'n')
+            phone.screen_name = optarg;
+        else if (option == 'r')
+            policy.allow_retrieve = true;
+        else
+            smt_take_broker_option(option, &endpoint);
+    }
+    if (optind < argc)
+        smt_usage_error(command, "unexpected argument \"%s\"", argv[optind]);
+    if (!*path)
+        smt_usage_error(command, "no store given: add --store phone.db");
+    smt_finish_broker_options(command, &endpoint);
+    if (phone.screen_name && !smt_check_name(&host, "screen name", phone.screen_name)) {
+        smt_report_failure(&host);
+        return SMT_EXIT_USAGE;
+    }
+
+    SmtStore *store = smt_store_open(&host, path, SMT_STORE_EXISTING);
+    int status = serve_store(&host, store, policy, &phone);
+    smt_store_close(store);
+    return status;
+}
+
+const SmtCommand smt_agent_command = {
+    .name = "agent",
+    .summary = "join a crowd, and answer its queries from a phone's store",
+    .help = "Usage: smarttrace agent --store STORE --broker URL [OPTION]...\n\n"
+            "Keeps one phone online, under the random id in its store, until it is stopped. It\n"
+            "answers with scores only, sees what is imported meanwhile, and reconnects by itself.\n"
+            "It prints a line starting with \"ready\" when it is online.\n\n"
+            "  --store STORE         the phone's store, made by smarttrace import\n" SMT_BROKER_HELP
+            "  --screen-name NAME    a name to show beside the id\n"
+            "  --allow-retrieve      also hand over the part of a trip that matched a query\n",
+    .run = run,
+};

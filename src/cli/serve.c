@@ -1,0 +1,200 @@
+#include "cli/serve.h"
+
+#include <errno.h>
+#include <mosquitto.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "agent/clock.h"
+
+#define TICK_MS 1000
+
+/* More would overflow a broker's queue of new connections, and wait for TCP to try again. */
+#define MAX_JOINING 50
+
+/* libmosquitto keeps a socket pair beside each connection. */
+#define DESCRIPTORS_PER_PHONE 3
+#define SPARE_DESCRIPTORS 32
+
+typedef struct {
+    SmtPhone *phones;
+    size_t count;
+    const char *description;
+    struct pollfd *sockets;
+
+    bool is_ready;
+    bool has_been_ready;
+    bool failed;
+    char complaint[256]; /* the latest, so that a thousand phones do not each make it */
+} Service;
+
+static volatile sig_atomic_t is_stopping;
+
+bool smt_take_broker_option(int option, SmtEndpoint *endpoint)
+{
+    SmtHost host = smt_heap_host();
+
+    if (option == 'u')
+        endpoint->username = optarg;
+    if ((option == 'u' && !smt_check_name(&host, "username", optarg)) ||
+        (option == 'b' && !smt_parse_endpoint(&host, optarg, endpoint))) {
+        smt_report_failure(&host);
+        exit(SMT_EXIT_USAGE);
+    }
+    return option == 'u' || option == 'b';
+}
+
+void smt_finish_broker_options(const SmtCommand *command, SmtEndpoint *endpoint)
+{
+    if (!*endpoint->host)
+        smt_usage_error(command, "no broker given: add --broker mqtt://127.0.0.1:1883/city");
+    if (endpoint->username)
+        endpoint->password = getenv("SMARTTRACE_PASSWORD");
+}
+
+static void tell(SmtPhone *phone, SmtEvent event, const char *reason)
+{
+    Service *service = phone->context;
+    const SmtEndpoint *endpoint = phone->endpoint;
+
+    if (event == SMT_CAME_ONLINE || service->failed ||
+        strncmp(reason, service->complaint, sizeof service->complaint - 1) == 0)
+        return;
+    snprintf(service->complaint, sizeof service->complaint, "%s", reason);
+
+    /* A login that never worked will not start to, but a refusal later on may pass. */
+    service->failed = event == SMT_WAS_REFUSED && !service->has_been_ready;
+    if (event == SMT_FAILED_QUERY)
+        smt_complain(NULL, "%s could not answer a query: %s", phone->device, reason);
+    else if (service->failed)
+        smt_complain("Give --username, and the password in SMARTTRACE_PASSWORD.",
+                     "the broker at %s port %d refused to let %s in: %s", endpoint->host,
+                     endpoint->port, phone->device, reason);
+    else
+        smt_complain(NULL, "no connection to the broker at %s port %d, will keep trying: %s",
+                     endpoint->host, endpoint->port, reason);
+}
+
+static void stop(int signal_number)
+{
+    (void)signal_number;
+    is_stopping = true;
+}
+
+static bool reserve_descriptors(size_t phones)
+{
+    rlim_t needed = phones * DESCRIPTORS_PER_PHONE + SPARE_DESCRIPTORS;
+    struct rlimit limit = {0};
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur >= needed)
+        return true;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){needed, SMT_MAX(limit.rlim_max, needed)}) == 0)
+        return true;
+    smt_complain("Raise the hard limit with ulimit -Hn, or divide the phones among several fleets.",
+                 "%zu phones need %llu open files, and the limit is %llu", phones,
+                 (unsigned long long)needed, (unsigned long long)limit.rlim_max);
+    return false;
+}
+
+static size_t count_in_state(const Service *service, SmtPhoneState state)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < service->count; i++)
+        count += service->phones[i].state == state;
+    return count;
+}
+
+/* Dials for the phones whose time has come, and returns when the next one's will. */
+static int64_t dial_due(Service *service, int64_t now)
+{
+    size_t joining = count_in_state(service, SMT_JOINING);
+    int64_t next = INT64_MAX;
+
+    for (size_t i = 0; i < service->count && joining < MAX_JOINING; i++) {
+        SmtPhone *phone = &service->phones[i];
+
+        if (phone->state == SMT_OFFLINE && phone->next_dial <= now) {
+            smt_phone_dial(phone);
+            joining += phone->state == SMT_JOINING;
+        }
+        if (phone->state == SMT_OFFLINE)
+            next = SMT_MIN(next, phone->next_dial);
+    }
+    return next;
+}
+
+static void announce_readiness(Service *service)
+{
+    bool was_ready = service->is_ready;
+
+    service->is_ready = count_in_state(service, SMT_ONLINE) == service->count;
+    if (service->is_ready && !was_ready) {
+        service->has_been_ready = true;
+        service->complaint[0] = '\0';
+        printf("ready: %s in crowd %s\n", service->description, service->phones->endpoint->crowd);
+        fflush(stdout);
+    }
+}
+
+static void work_until(Service *service, int64_t deadline)
+{
+    for (size_t i = 0; i < service->count; i++)
+        service->sockets[i] = smt_phone_socket(&service->phones[i]);
+
+    int64_t wait = deadline - smt_clock();
+    if (poll(service->sockets, service->count, (int)SMT_MAX(wait, 0)) < 0 && errno != EINTR) {
+        smt_complain(NULL, "cannot wait for the broker: %s", strerror(errno));
+        service->failed = true;
+    }
+    for (size_t i = 0; i < service->count && !is_stopping; i++) {
+        if (service->sockets[i].revents)
+            smt_phone_work(&service->phones[i]);
+    }
+}
+
+static void run(Service *service)
+{
+    for (int64_t next_tick = 0; !is_stopping && !service->failed;) {
+        int64_t now = smt_clock();
+
+        if (now >= next_tick) {
+            for (size_t i = 0; i < service->count; i++)
+                smt_phone_tick(&service->phones[i], now);
+            next_tick = now + TICK_MS;
+        }
+
+        int64_t next_dial = dial_due(service, now);
+        work_until(service, SMT_MIN(next_tick, next_dial));
+        announce_readiness(service);
+    }
+}
+
+int smt_serve(SmtPhone *phones, size_t count, const char *description)
+{
+    SmtHost host = smt_heap_host();
+    Service service = {.phones = phones,
+                       .count = count,
+                       .description = description,
+                       .sockets = smt_allocate(&host, count, sizeof *service.sockets)};
+    const struct sigaction on_stop = {.sa_handler = stop};
+
+    if (!service.sockets)
+        smt_report_failure(&host);
+    service.failed = !service.sockets || !reserve_descriptors(count);
+    sigaction(SIGINT, &on_stop, NULL);
+    sigaction(SIGTERM, &on_stop, NULL);
+    mosquitto_lib_init();
+    for (size_t i = 0; i < count; i++) {
+        phones[i].tell = tell;
+        phones[i].context = &service;
+    }
+    run(&service);
+    for (size_t i = 0; i < count; i++)
+        smt_phone_free(&phones[i]);
+    mosquitto_lib_cleanup();
+    smt_free(&host, service.sockets);
+    return service.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,28 @@
+/* What agent and fleet share: the broker's options, and the loop that keeps phones answering. */
+#ifndef SMT_SERVE_H
+#define SMT_SERVE_H
+
+#include "agent/phone.h"
+#include "cli/command.h"
+
+/* clang-format off */
+#define SMT_BROKER_OPTIONS \
+    {"broker", required_argument, NULL, 'b'}, \
+    {"username", required_argument, NULL, 'u'}
+/* clang-format on */
+
+#define SMT_BROKER_HELP                                                                            \
+    "  --broker URL          the broker and the crowd: mqtt://127.0.0.1:1883/city\n"               \
+    "  --username NAME       the login, with its password in SMARTTRACE_PASSWORD\n"
+
+/* False for an option that is not one of these. Both exit on a wrong value. */
+bool smt_take_broker_option(int option, SmtEndpoint *endpoint);
+void smt_finish_broker_options(const SmtCommand *command, SmtEndpoint *endpoint);
+
+/*
+ * Runs until SIGINT or SIGTERM, and returns the exit status. Prints "ready: " and the description
+ * each time that all are online. Frees the phones.
+ */
+int smt_serve(SmtPhone *phones, size_t count, const char *description);
+
+#endif

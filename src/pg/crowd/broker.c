@@ -1,0 +1,289 @@
+/* libmosquitto without its threads or its loop. Its callbacks must not raise errors. */
+#include "pg/crowd/broker.h"
+
+#include <sys/socket.h>
+
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/builtins.h"
+
+#include "core/wire/message.h"
+#include "pg/crowd/wait.h"
+
+/* The socket, and a pair that the library keeps for itself. */
+#define DESCRIPTORS 3
+
+#define KEEPALIVE_SECONDS 60
+#define NO_ANSWER (-1)
+
+/* MQTT 3.1.1's return codes. */
+#define CONNACK_BAD_LOGIN 4
+#define CONNACK_NOT_AUTHORISED 5
+#define SUBACK_REFUSED 0x80
+
+typedef struct {
+    dlist_node node;
+    struct mosquitto_message message;
+} Letter;
+
+struct SmtBroker {
+    const SmtCrowd *crowd;
+    SmtTraffic *traffic;
+    int descriptors;
+    struct mosquitto *client;
+
+    int connack;
+    int suback; /* the worst code in it */
+    dlist_head inbox;
+    Letter *opened;
+    bool out_of_memory;
+};
+
+void smt_random_id(char *id)
+{
+    char random[SMT_QUERY_ID_SIZE / 2];
+
+    if (!pg_strong_random(random, sizeof random))
+        elog(ERROR, "could not generate a random id");
+    id[hex_encode(random, sizeof random, id)] = '\0';
+}
+
+static int64 packet_size(const char *topic, size_t payload)
+{
+    int64 rest = (int64)(2 + strlen(topic) + payload);
+
+    return rest + 2 + (rest >= 1 << 7) + (rest >= 1 << 14) + (rest >= 1 << 21);
+}
+
+static void on_connect(struct mosquitto *client, void *argument, int code)
+{
+    ((SmtBroker *)argument)->connack = code;
+}
+
+static void on_subscribe(struct mosquitto *client, void *argument, int id, int count,
+                         const int *codes)
+{
+    SmtBroker *broker = argument;
+
+    for (int i = 0; i < count; i++)
+        broker->suback = Max(broker->suback, codes[i]);
+}
+
+static void on_message(struct mosquitto *client, void *argument,
+                       const struct mosquitto_message *message)
+{
+    SmtBroker *broker = argument;
+    Letter *letter = palloc_extended(sizeof *letter, MCXT_ALLOC_NO_OOM | MCXT_ALLOC_ZERO);
+
+    broker->traffic->received += packet_size(message->topic, message->payloadlen);
+    if (letter && mosquitto_message_copy(&letter->message, message) == MOSQ_ERR_SUCCESS)
+        dlist_push_tail(&broker->inbox, &letter->node);
+    else
+        broker->out_of_memory = true;
+}
+
+static const char *describe_status(int status)
+{
+    return status == MOSQ_ERR_ERRNO ? strerror(errno) : mosquitto_strerror(status);
+}
+
+/* Sends what it can and reads one packet, or waits until it could. Returns what went wrong. */
+static const char *exchange(SmtBroker *broker, double deadline)
+{
+    struct mosquitto *client = broker->client;
+    int status = mosquitto_loop_misc(client);
+
+    CHECK_FOR_INTERRUPTS();
+    if (status == MOSQ_ERR_SUCCESS && mosquitto_want_write(client))
+        status = mosquitto_loop_write(client, 1);
+    if (status == MOSQ_ERR_SUCCESS) {
+        errno = 0;
+        status = mosquitto_loop_read(client, 1);
+    }
+    if (status != MOSQ_ERR_SUCCESS)
+        return describe_status(status);
+    if (broker->out_of_memory)
+        ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+    if (errno == EAGAIN)
+        smt_wait_for_socket(mosquitto_socket(client), mosquitto_want_write(client),
+                            Min(deadline, smt_now() + KEEPALIVE_SECONDS * 100.0));
+    return NULL;
+}
+
+static void check_connection(const SmtBroker *broker, const char *problem)
+{
+    const SmtCrowd *crowd = broker->crowd;
+
+    if (problem)
+        ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+                errmsg("lost the connection to the broker of server \"%s\" at %s port %d: %s",
+                       crowd->server, crowd->host, crowd->port, problem),
+                errhint("Run the query again. If it keeps failing, see the broker's log."));
+}
+
+static void make_client(SmtBroker *broker)
+{
+    static bool library_is_ready;
+    const SmtCrowd *crowd = broker->crowd;
+    char id[SMT_QUERY_ID_SIZE + 1];
+
+    /* It is never cleaned up, as that would take OpenSSL down under the server. */
+    library_is_ready = library_is_ready || mosquitto_lib_init() == MOSQ_ERR_SUCCESS;
+    for (; broker->descriptors < DESCRIPTORS; broker->descriptors++) {
+        if (!AcquireExternalFD())
+            ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+                    errmsg("too many open files to reach server \"%s\"", crowd->server),
+                    errhint("Raise max_files_per_process, or the server's ulimit -n."));
+    }
+    smt_random_id(id);
+    broker->client = mosquitto_new(psprintf("smarttrace-%s", id), true, broker);
+    if (!broker->client)
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+                errmsg("could not make an MQTT client: %m"));
+    mosquitto_int_option(broker->client, MOSQ_OPT_TCP_NODELAY, 1);
+    mosquitto_connect_callback_set(broker->client, on_connect);
+    mosquitto_subscribe_callback_set(broker->client, on_subscribe);
+    mosquitto_message_callback_set(broker->client, on_message);
+    if (mosquitto_username_pw_set(broker->client, crowd->username, crowd->password) != 0)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("the username for server \"%s\" is not valid in MQTT", crowd->server),
+                errhint("Change it with ALTER USER MAPPING."));
+}
+
+/* Returns what went wrong, unless the broker answered. */
+static const char *try_address(SmtBroker *broker, const char *address, double deadline)
+{
+    int status =
+        mosquitto_connect_async(broker->client, address, broker->crowd->port, KEEPALIVE_SECONDS);
+    const char *problem = status == MOSQ_ERR_SUCCESS ? NULL : describe_status(status);
+
+    while (!problem && broker->connack == NO_ANSWER)
+        problem = smt_now() < deadline ? exchange(broker, deadline)
+                                       : psprintf("no answer in %d ms", broker->crowd->timeout);
+    return broker->connack == NO_ANSWER ? problem : NULL;
+}
+
+static void log_in(SmtBroker *broker)
+{
+    const SmtCrowd *crowd = broker->crowd;
+    double deadline = smt_now() + crowd->timeout;
+    const char *problem = NULL;
+    List *addresses = smt_resolve(crowd->host, deadline, &problem);
+
+    make_client(broker);
+    for (int i = 0; i < list_length(addresses) && broker->connack == NO_ANSWER; i++) {
+        double share = (deadline - smt_now()) / (list_length(addresses) - i);
+
+        problem = try_address(broker, list_nth(addresses, i), smt_now() + share);
+    }
+    if (broker->connack == CONNACK_BAD_LOGIN || broker->connack == CONNACK_NOT_AUTHORISED)
+        ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+                crowd->username
+                    ? errmsg("the broker of server \"%s\" refused the login of \"%s\"",
+                             crowd->server, crowd->username)
+                    : errmsg("the broker of server \"%s\" refused a login without a username",
+                             crowd->server),
+                errhint("Set username and password with ALTER USER MAPPING."));
+    if (broker->connack != 0)
+        ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+                errmsg("could not connect to the broker of server \"%s\" at %s port %d: %s",
+                       crowd->server, crowd->host, crowd->port,
+                       problem ? problem : mosquitto_connack_string(broker->connack)),
+                errhint("Is an MQTT broker running there? ALTER SERVER changes host and port."));
+}
+
+static void discard_opened(SmtBroker *broker)
+{
+    if (broker->opened) {
+        mosquitto_message_free_contents(&broker->opened->message);
+        pfree(broker->opened);
+        broker->opened = NULL;
+    }
+}
+
+static bool open_next(SmtBroker *broker)
+{
+    discard_opened(broker);
+    if (!dlist_is_empty(&broker->inbox))
+        broker->opened = dlist_container(Letter, node, dlist_pop_head_node(&broker->inbox));
+    return broker->opened != NULL;
+}
+
+static void hang_up(SmtBroker *broker)
+{
+    if (broker->client) {
+        mosquitto_disconnect(broker->client); /* never waits */
+        mosquitto_destroy(broker->client);
+    }
+    while (open_next(broker))
+        continue;
+    for (; broker->descriptors > 0; broker->descriptors--)
+        ReleaseExternalFD();
+}
+
+void smt_with_broker(const SmtCrowd *crowd, SmtTraffic *traffic,
+                     void (*work)(SmtBroker *broker, void *argument), void *argument)
+{
+    SmtBroker *broker = palloc(sizeof *broker);
+
+    *broker = (SmtBroker){.crowd = crowd, .traffic = traffic, .connack = NO_ANSWER};
+    dlist_init(&broker->inbox);
+    PG_TRY();
+    {
+        log_in(broker);
+        work(broker, argument);
+    }
+    PG_FINALLY();
+    {
+        hang_up(broker);
+    }
+    PG_END_TRY();
+}
+
+void smt_broker_is_silent(const SmtBroker *broker, const char *awaited)
+{
+    const SmtCrowd *crowd = broker->crowd;
+
+    ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+            errmsg("the broker of server \"%s\" did not %s within %d ms", crowd->server, awaited,
+                   crowd->timeout),
+            errhint("Check the broker's access rules, or raise the server's option timeout."));
+}
+
+void smt_subscribe(SmtBroker *broker, char **filters, int count)
+{
+    double deadline = smt_now() + broker->crowd->timeout;
+    int status = mosquitto_subscribe_multiple(broker->client, NULL, count, filters, 0, 0, NULL);
+
+    check_connection(broker, status == MOSQ_ERR_SUCCESS ? NULL : describe_status(status));
+    for (broker->suback = NO_ANSWER; broker->suback == NO_ANSWER;) {
+        if (smt_now() >= deadline)
+            smt_broker_is_silent(broker, "confirm a subscription");
+        check_connection(broker, exchange(broker, deadline));
+    }
+    if (broker->suback >= SUBACK_REFUSED)
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("the broker of server \"%s\" refused a subscription", broker->crowd->server),
+                errhint("Its access rules must let this login read %s.", filters[0]));
+}
+
+void smt_publish(SmtBroker *broker, const char *topic, const SmtBuffer *payload)
+{
+    int status =
+        mosquitto_publish(broker->client, NULL, topic, (int)payload->size, payload->data, 0, false);
+
+    check_connection(broker, status == MOSQ_ERR_SUCCESS ? NULL : describe_status(status));
+    broker->traffic->sent += packet_size(topic, payload->size);
+    CHECK_FOR_INTERRUPTS();
+}
+
+const struct mosquitto_message *smt_receive(SmtBroker *broker, double deadline)
+{
+    while (smt_now() < deadline) {
+        if (open_next(broker))
+            return &broker->opened->message;
+        check_connection(broker, exchange(broker, deadline));
+    }
+    return NULL;
+}

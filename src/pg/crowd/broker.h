@@ -1,0 +1,34 @@
+/* A backend's connection to a crowd's broker. It lasts for one query, and no error outlives it. */
+#ifndef SMT_BROKER_H
+#define SMT_BROKER_H
+
+#include <mosquitto.h>
+
+#include "pg/crowd/options.h"
+
+typedef struct SmtBroker SmtBroker;
+
+typedef struct {
+    int64 sent; /* whole PUBLISH packets */
+    int64 received;
+} SmtTraffic;
+
+/* Connects, does the work, and closes the connection however that ends. */
+void smt_with_broker(const SmtCrowd *crowd, SmtTraffic *traffic,
+                     void (*work)(SmtBroker *broker, void *argument), void *argument);
+
+/* Returns once the broker has agreed. */
+void smt_subscribe(SmtBroker *broker, char **filters, int count);
+
+void smt_publish(SmtBroker *broker, const char *topic, const SmtBuffer *payload);
+
+/* The next message, which lasts until the next call, or NULL once the deadline has passed. */
+const struct mosquitto_message *smt_receive(SmtBroker *broker, double deadline);
+
+/* Raises the error for a broker that let a deadline pass. */
+void smt_broker_is_silent(const SmtBroker *broker, const char *awaited) __attribute__((noreturn));
+
+/* Sixteen hexadecimal digits and a zero. */
+void smt_random_id(char *id);
+
+#endif

@@ -1,0 +1,174 @@
+#include "pg/crowd/conversation.h"
+
+#include "core/trace/builder.h"
+#include "pg/crowd/wait.h"
+
+/* The first repeat comes after this part of the timeout has passed in silence. */
+#define FIRST_PAUSE 0.1
+
+/* To one phone, or to all if it is NULL. */
+static void send_request(SmtConversation *conversation, const SmtPhone *phone, bool with_query)
+{
+    SmtMessage request = {.verb = conversation->verb,
+                          .body = conversation->body.data,
+                          .body_size = with_query ? conversation->body.size : 0};
+    SmtBuffer payload = {.host = conversation->body.host};
+    char topic[SMT_TOPIC_SIZE];
+
+    strlcpy(request.query_id, conversation->query_id, sizeof request.query_id);
+    smt_put_message(&payload, &request);
+    smt_topic(topic, conversation->crowd->crowd, phone ? SMT_TOPIC_TO : SMT_TOPIC_ALL,
+              phone ? phone->name : NULL, NULL);
+    smt_publish(conversation->broker, topic, &payload);
+    smt_buffer_free(&payload);
+}
+
+static void stop_waiting(SmtConversation *conversation, SmtPhone *phone)
+{
+    phone->awaited = false;
+    conversation->awaited--;
+}
+
+static bool take_refusal(SmtConversation *conversation, SmtPhone *phone, SmtReason reason)
+{
+    if (reason == SMT_UNKNOWN_QUERY && conversation->body.size > 0) {
+        /* It missed the broadcast or has restarted. Telling it once cannot loop. */
+        if (phone->has_query)
+            return false;
+        phone->has_query = true;
+        send_request(conversation, phone, true);
+        return true;
+    }
+    conversation->declined++;
+    conversation->last_reason = reason;
+    stop_waiting(conversation, phone);
+    return true;
+}
+
+static bool take_matched_part(SmtConversation *conversation, const SmtMessage *reply)
+{
+    SmtBuffer *part = &conversation->matched_part;
+
+    if (reply->verb != SMT_TRAJ ||
+        (reply->body_size > 0 && !smt_trace_validate(part->host, reply->body, reply->body_size)))
+        return false;
+    smt_put_bytes(part, reply->body, reply->body_size);
+    return true;
+}
+
+static bool take_lengths(SmtVerb request, SmtPhone *phone, const SmtMessage *reply)
+{
+    if (reply->verb != (request == SMT_LCSS ? SMT_VAL : SMT_BOUNDS) ||
+        reply->lower < phone->lower || reply->lower > reply->upper || reply->upper > phone->upper)
+        return false;
+    phone->lower = reply->lower;
+    phone->upper = reply->upper;
+    return true;
+}
+
+/* False for a reply that is malformed, late, repeated or out of range. */
+static bool take_reply(SmtConversation *conversation, SmtPhone *phone,
+                       const struct mosquitto_message *message)
+{
+    SmtMessage reply;
+
+    if (!phone || !phone->awaited ||
+        !smt_parse_message(message->payload, message->payloadlen, &reply) ||
+        strcmp(reply.query_id, conversation->query_id) != 0)
+        return false;
+    if (reply.verb == SMT_ERR)
+        return take_refusal(conversation, phone, reply.reason);
+    phone->answered = conversation->verb == SMT_RETR
+                          ? take_matched_part(conversation, &reply)
+                          : take_lengths(conversation->verb, phone, &reply);
+    if (phone->answered)
+        stop_waiting(conversation, phone);
+    return phone->answered;
+}
+
+/* Whether it brought the round any nearer to its end. */
+static bool take_message(SmtConversation *conversation, const struct mosquitto_message *message)
+{
+    SmtTopicKind kind;
+    SmtPhone *phone = smt_find_sender(&conversation->roster, message, &kind);
+
+    if (kind == SMT_TOPIC_FROM) {
+        bool taken = take_reply(conversation, phone, message);
+
+        conversation->roster.ignored += !taken;
+        return taken;
+    }
+    if (phone && phone->awaited && !phone->online) {
+        conversation->timed_out++;
+        stop_waiting(conversation, phone);
+    }
+    return false;
+}
+
+static void send_to_awaited(SmtConversation *conversation, const List *phones, bool with_query)
+{
+    ListCell *cell;
+
+    foreach (cell, phones) {
+        if (((SmtPhone *)lfirst(cell))->awaited)
+            send_request(conversation, lfirst(cell), with_query);
+    }
+}
+
+/* Each direct copy of the query waits in our memory, so past a few the broker fans it out. */
+static void repeat_request(SmtConversation *conversation, const List *phones, bool broadcast)
+{
+    bool is_bulky = conversation->body.size * conversation->awaited > (size_t)16 << 20;
+
+    if (broadcast && is_bulky)
+        send_request(conversation, NULL, true);
+    else
+        send_to_awaited(conversation, phones, broadcast);
+}
+
+static void await_replies(SmtConversation *conversation, const List *phones, bool broadcast)
+{
+    double pause = conversation->crowd->timeout * FIRST_PAUSE;
+    double deadline = smt_now() + conversation->crowd->timeout;
+    double repeat_at = smt_now() + pause;
+
+    while (conversation->awaited > 0) {
+        const struct mosquitto_message *message =
+            smt_receive(conversation->broker, Min(repeat_at, deadline));
+
+        if (!message) {
+            if (repeat_at >= deadline)
+                return;
+            repeat_request(conversation, phones, broadcast);
+            pause *= 2;
+        }
+        if (!message || take_message(conversation, message))
+            repeat_at = smt_now() + pause;
+    }
+}
+
+void smt_ask(SmtConversation *conversation, SmtVerb verb, const List *phones, bool broadcast)
+{
+    ListCell *cell;
+
+    conversation->verb = verb;
+    conversation->rounds++;
+    foreach (cell, phones) {
+        SmtPhone *phone = lfirst(cell);
+
+        phone->answered = phone->has_query = false;
+        phone->awaited = phone->online;
+        conversation->awaited += phone->online;
+        conversation->timed_out += !phone->online;
+    }
+    if (broadcast)
+        send_request(conversation, NULL, true);
+    else
+        send_to_awaited(conversation, phones, false);
+    await_replies(conversation, phones, broadcast);
+
+    conversation->timed_out += conversation->awaited;
+    conversation->awaited = 0;
+    foreach (cell, phones)
+        ((SmtPhone *)lfirst(cell))->awaited = false;
+}

@@ -1,0 +1,31 @@
+/* Rounds of one request to some phones, over a transport that may lose and repeat messages. */
+#ifndef SMT_CONVERSATION_H
+#define SMT_CONVERSATION_H
+
+#include "pg/crowd/roster.h"
+
+typedef struct {
+    const SmtCrowd *crowd;
+    SmtBroker *broker;
+    SmtRoster roster;
+    const char *query_id;
+    SmtBuffer body; /* the query, for phones that lack it; empty for RETR */
+
+    int64 rounds;
+    int64 declined;
+    int64 timed_out;
+    SmtReason last_reason; /* of those that declined */
+    SmtBuffer matched_part;
+
+    /* The current round. */
+    SmtVerb verb;
+    int awaited;
+} SmtConversation;
+
+/*
+ * Returns when each phone has answered, declined, gone or let the timeout pass. An answer must
+ * lie within the phone's lower and upper, and narrows them. A broadcast carries the query.
+ */
+void smt_ask(SmtConversation *conversation, SmtVerb verb, const List *phones, bool broadcast);
+
+#endif

@@ -1,0 +1,211 @@
+#include "pg/crowd/coordinator.h"
+
+#include "mb/pg_wchar.h"
+
+#include "pg/crowd/conversation.h"
+#include "pg/crowd/wait.h"
+#include "pg/module.h"
+
+typedef struct {
+    SmtConversation conversation;
+    uint32 query_size;
+    SmtTopK topk;
+    int64 exact_scores;
+} Search;
+
+typedef struct {
+    SmtConversation conversation;
+    const char *name;
+} Retrieval;
+
+static SmtRun last_run;
+static bool has_last_run;
+
+const SmtRun *smt_last_run(void)
+{
+    return has_last_run ? &last_run : NULL;
+}
+
+static SmtConversation new_conversation(const SmtCrowd *crowd, const char *query_id)
+{
+    SmtHost *host = palloc(sizeof *host);
+
+    *host = smt_pg_host(CurrentMemoryContext);
+    return (SmtConversation){.crowd = crowd,
+                             .query_id = query_id,
+                             .body = {.host = host},
+                             .matched_part = {.host = host}};
+}
+
+static void ask_everyone(Search *search)
+{
+    static const SmtVerb first_verbs[] = {
+        [SMT_ST] = SMT_UB, [SMT_NIST] = SMT_UB_LB, [SMT_ALL] = SMT_LCSS};
+    SmtConversation *conversation = &search->conversation;
+    SmtAlgorithm algorithm = search->topk.goal.algorithm;
+    ListCell *cell;
+
+    foreach (cell, conversation->roster.phones)
+        ((SmtPhone *)lfirst(cell))->upper = search->query_size;
+    smt_ask(conversation, first_verbs[algorithm], conversation->roster.phones, true);
+    foreach (cell, conversation->roster.phones) {
+        SmtPhone *phone = lfirst(cell);
+        SmtRanked entry = {phone->device, (uint32)strlen(phone->device), phone->lower, phone};
+
+        if (phone->answered)
+            smt_check(search->topk.host, smt_topk_add(&search->topk, &entry, phone->upper));
+        search->exact_scores += phone->answered && algorithm == SMT_ALL;
+    }
+}
+
+/* False when the algorithm needs no more scores. */
+static bool ask_candidates(Search *search)
+{
+    SmtCandidate **round;
+    size_t count;
+    List *phones = NIL;
+
+    smt_check(search->topk.host, smt_topk_next(&search->topk, &round, &count));
+    if (count == 0)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        phones = lappend(phones, round[i]->entry.owner);
+    smt_ask(&search->conversation, SMT_LCSS, phones, false);
+    list_free(phones);
+
+    for (size_t i = 0; i < count; i++) {
+        const SmtPhone *phone = round[i]->entry.owner;
+
+        if (phone->answered)
+            smt_topk_report(&search->topk, round[i], phone->lower);
+        else
+            smt_topk_drop(&search->topk, round[i]);
+        search->exact_scores += phone->answered;
+    }
+    return true;
+}
+
+static void run_search(SmtBroker *broker, void *argument)
+{
+    Search *search = argument;
+    SmtConversation *conversation = &search->conversation;
+
+    conversation->broker = broker;
+    conversation->roster =
+        smt_read_roster(broker, conversation->crowd, NULL, conversation->query_id);
+    if (conversation->roster.phones == NIL)
+        return;
+    ask_everyone(search);
+    while (ask_candidates(search))
+        continue;
+}
+
+static void report_absences(const SmtCrowd *crowd, const SmtRun *run, bool require_all)
+{
+    if (run->asked == 0)
+        ereport(WARNING, errmsg("no phone is online on server \"%s\"", crowd->server),
+                errhint("Phones must use the same broker, and the crowd \"%s\".",
+                        pg_any_to_server(crowd->crowd, (int)strlen(crowd->crowd), PG_UTF8)));
+    else if (smt_answered(run) < run->asked)
+        ereport(require_all ? ERROR : WARNING,
+                errcode(require_all ? ERRCODE_FDW_ERROR : ERRCODE_WARNING),
+                errmsg("%lld of %lld phones did not answer: %lld timed out, %lld declined",
+                       (long long)(run->asked - smt_answered(run)), (long long)run->asked,
+                       (long long)run->timed_out, (long long)run->declined),
+                require_all
+                    ? errhint("Without require_all, the phones that answered are ranked.")
+                    : errhint("The ranking is exact over the others. last_run() has the counts."));
+}
+
+SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const SmtGoal *goal,
+                          bool require_all)
+{
+    double start = smt_now();
+    SmtRun run = {.algorithm = goal->algorithm};
+    Search search = {new_conversation(crowd, run.query_id), smt_query_size(query)};
+    const SmtConversation *conversation = &search.conversation;
+    SmtBuffer rows = {.host = conversation->body.host};
+
+    has_last_run = false;
+    smt_random_id(run.query_id);
+    smt_put_request_body(&search.conversation.body, query);
+    search.topk = smt_new_topk(rows.host, goal);
+    smt_with_broker(crowd, &run.traffic, run_search, &search);
+    smt_check(rows.host, smt_topk_result(&search.topk, &rows));
+
+    run.asked = list_length(conversation->roster.phones);
+    run.declined = conversation->declined;
+    run.timed_out = conversation->timed_out;
+    run.ignored = conversation->roster.ignored;
+    run.rounds = conversation->rounds;
+    run.exact_scores = search.exact_scores;
+    run.elapsed = smt_now() - start;
+    last_run = run;
+    has_last_run = true;
+    report_absences(crowd, &run, require_all);
+    return (SmtRanking){run, search.query_size, (SmtRanked *)rows.data,
+                        rows.size / sizeof(SmtRanked)};
+}
+
+static void read_roster(SmtBroker *broker, void *argument)
+{
+    SmtConversation *conversation = argument;
+
+    conversation->roster = smt_read_roster(broker, conversation->crowd, NULL, NULL);
+}
+
+List *smt_list_phones(const SmtCrowd *crowd)
+{
+    SmtConversation conversation = {.crowd = crowd};
+
+    smt_with_broker(crowd, &(SmtTraffic){0}, read_roster, &conversation);
+    return conversation.roster.phones;
+}
+
+static void run_retrieval(SmtBroker *broker, void *argument)
+{
+    Retrieval *retrieval = argument;
+    SmtConversation *conversation = &retrieval->conversation;
+
+    conversation->broker = broker;
+    conversation->roster =
+        smt_read_roster(broker, conversation->crowd, retrieval->name, conversation->query_id);
+    smt_ask(conversation, SMT_RETR, conversation->roster.phones, false);
+}
+
+static void explain_no_match(const SmtConversation *conversation, const char *device)
+{
+    if (conversation->roster.phones == NIL)
+        ereport(WARNING, errmsg("device \"%s\" is not online", device));
+    else if (conversation->timed_out > 0)
+        ereport(WARNING, errmsg("device \"%s\" did not answer", device));
+    else if (conversation->declined == 0)
+        return;
+    else if (conversation->last_reason == SMT_UNKNOWN_QUERY)
+        ereport(WARNING,
+                errmsg("device \"%s\" does not know query %s", device, conversation->query_id),
+                errhint("A phone remembers only its latest queries. Run the query again."));
+    else if (conversation->last_reason == SMT_DENIED)
+        ereport(WARNING, errmsg("device \"%s\" does not share its matched part", device),
+                errhint("Its owner can allow that: smarttrace agent --allow-retrieve."));
+    else
+        ereport(WARNING, errmsg("device \"%s\" could not work out its matched part", device));
+}
+
+SmtBuffer smt_retrieve(const SmtCrowd *crowd, const char *query_id, const char *device)
+{
+    Retrieval retrieval = {new_conversation(crowd, query_id),
+                           pg_server_to_any(device, (int)strlen(device), PG_UTF8)};
+
+    if (!smt_is_query_id(query_id, strlen(query_id)))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("\"%s\" is not a query id", query_id),
+                errhint("Take it from the column query_id of a ranking, or of last_run()."));
+    if (!smt_is_name(retrieval.name, strlen(retrieval.name)))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("\"%s\" is not a device id", device),
+                errhint("Take it from the column device of a ranking."));
+    smt_with_broker(crowd, &(SmtTraffic){0}, run_retrieval, &retrieval);
+    explain_no_match(&retrieval.conversation, device);
+    return retrieval.conversation.matched_part;
+}

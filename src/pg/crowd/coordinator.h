@@ -1,0 +1,45 @@
+/* What can be asked of a crowd. Results and scratch data go into the current memory context. */
+#ifndef SMT_COORDINATOR_H
+#define SMT_COORDINATOR_H
+
+#include "pg/crowd/roster.h"
+
+/* The counters of one ranking: docs/sql.md defines them, under last_run. */
+typedef struct {
+    char query_id[SMT_QUERY_ID_SIZE + 1];
+    SmtAlgorithm algorithm;
+    int64 asked;
+    int64 declined;
+    int64 timed_out;
+    int64 ignored;
+    int64 rounds;
+    int64 exact_scores;
+    SmtTraffic traffic;
+    double elapsed; /* milliseconds */
+} SmtRun;
+
+static inline int64 smt_answered(const SmtRun *run)
+{
+    return run->asked - run->declined - run->timed_out;
+}
+
+typedef struct {
+    SmtRun run;
+    uint32 query_size;
+    const SmtRanked *rows; /* each owned by its SmtPhone */
+    size_t count;
+} SmtRanking;
+
+SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const SmtGoal *goal,
+                          bool require_all);
+
+/* This backend's latest ranking, or NULL if it failed before the phones had had their say. */
+const SmtRun *smt_last_run(void);
+
+/* SmtPhone, by device. Wakes none of them. */
+List *smt_list_phones(const SmtCrowd *crowd);
+
+/* A stored trace. It is empty if nothing matched, or after a warning that says why. */
+SmtBuffer smt_retrieve(const SmtCrowd *crowd, const char *query_id, const char *device);
+
+#endif

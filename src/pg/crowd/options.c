@@ -1,0 +1,255 @@
+#include "pg/crowd/options.h"
+
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_type.h"
+#include "catalog/pg_user_mapping.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "mb/pg_wchar.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "core/wire/topic.h"
+
+#define DEFAULT_PORT 1883
+#define DEFAULT_TIMEOUT 5000
+#define MAX_TIMEOUT (3600 * 1000)
+
+static const char *const algorithms[] = {[SMT_ST] = "st", [SMT_NIST] = "nist", [SMT_ALL] = "all"};
+
+static const char *const columns[SMT_COLUMN_COUNT] = {"query",       "rank",  "device",
+                                                      "screen_name", "score", "query_id"};
+
+const char *smt_algorithm_name(SmtAlgorithm algorithm)
+{
+    return algorithms[algorithm];
+}
+
+static bool is(const DefElem *option, const char *name)
+{
+    return strcmp(option->defname, name) == 0;
+}
+
+static void __attribute__((noreturn)) refuse_name(const DefElem *option, const char *hint)
+{
+    ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+            errmsg("invalid option \"%s\"", option->defname), errhint("%s", hint));
+}
+
+static void check_value(DefElem *option, bool valid, const char *hint)
+{
+    if (!valid)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("invalid value for option \"%s\": \"%s\"", option->defname,
+                       defGetString(option)),
+                errhint("%s", hint));
+}
+
+static int number_of(DefElem *option, int unit, int most, const char *hint)
+{
+    int number = 0;
+    bool parsed = parse_int(defGetString(option), &number, unit, NULL);
+
+    check_value(option, parsed && number >= 1 && number <= most, hint);
+    return number;
+}
+
+static const char *as_utf8(const char *value)
+{
+    return pg_server_to_any(value, (int)strlen(value), PG_UTF8);
+}
+
+static void read_server_options(List *options, SmtCrowd *crowd)
+{
+    ListCell *cell;
+
+    foreach (cell, options) {
+        DefElem *option = lfirst_node(DefElem, cell);
+
+        if (is(option, "host")) {
+            crowd->host = defGetString(option);
+            check_value(option, *crowd->host && !strpbrk(crowd->host, "/ "),
+                        "Give a host name or an IP address, not a URL.");
+        } else if (is(option, "port")) {
+            crowd->port = number_of(option, 0, PG_UINT16_MAX, "A port runs from 1 to 65535.");
+        } else if (is(option, "crowd")) {
+            crowd->crowd = as_utf8(defGetString(option));
+            check_value(option, smt_is_name(crowd->crowd, strlen(crowd->crowd)),
+                        "A crowd's name has 1 to 255 bytes, and no control characters.");
+        } else if (is(option, "timeout")) {
+            crowd->timeout = number_of(option, GUC_UNIT_MS, MAX_TIMEOUT,
+                                       "Give a duration from 1ms to 1h, such as '5s'.");
+        } else {
+            refuse_name(option, "A server takes host, port, crowd and timeout.");
+        }
+    }
+}
+
+/* No message may show these values. */
+static void read_login_options(List *options, SmtCrowd *crowd)
+{
+    ListCell *cell;
+
+    foreach (cell, options) {
+        DefElem *option = lfirst_node(DefElem, cell);
+
+        if (is(option, "username"))
+            crowd->username = as_utf8(defGetString(option));
+        else if (is(option, "password"))
+            crowd->password = as_utf8(defGetString(option));
+        else
+            refuse_name(option, "A user mapping takes username and password.");
+    }
+    if (crowd->password && !crowd->username)
+        ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+                errmsg("a password needs a username"),
+                errhint("Add the option username to the user mapping."));
+}
+
+static SmtAlgorithm algorithm_of(DefElem *option)
+{
+    SmtAlgorithm algorithm = SMT_ST;
+
+    while (algorithm < SMT_ALL && pg_strcasecmp(defGetString(option), algorithms[algorithm]) != 0)
+        algorithm++;
+    check_value(option, pg_strcasecmp(defGetString(option), algorithms[algorithm]) == 0,
+                "The algorithms are st, nist and all.");
+    return algorithm;
+}
+
+static void read_table_options(List *options, SmtCrowdTable *table, const char **name)
+{
+    ListCell *cell;
+
+    foreach (cell, options) {
+        DefElem *option = lfirst_node(DefElem, cell);
+
+        if (is(option, "table_name")) {
+            *name = defGetString(option);
+            check_value(option, strcmp(*name, "devices") == 0 || strcmp(*name, "scores") == 0,
+                        "A crowd has the tables devices and scores.");
+        } else if (is(option, "algorithm")) {
+            table->has_algorithm = true;
+            table->algorithm = algorithm_of(option);
+        } else if (is(option, "lambda")) {
+            table->lambda = number_of(option, 0, PG_INT32_MAX, "lambda must be at least 1.");
+        } else if (is(option, "require_all")) {
+            check_value(option, parse_bool(defGetString(option), &table->require_all),
+                        "Give true or false.");
+        } else {
+            refuse_name(option,
+                        "A foreign table takes table_name, algorithm, lambda and require_all.");
+        }
+    }
+}
+
+PG_FUNCTION_INFO_V1(crowd_validator);
+Datum crowd_validator(PG_FUNCTION_ARGS)
+{
+    List *options = untransformRelOptions(PG_GETARG_DATUM(0));
+    Oid catalog = PG_GETARG_OID(1);
+    SmtCrowd crowd = {0};
+    SmtCrowdTable table = {0};
+    const char *name;
+
+    if (catalog == ForeignServerRelationId)
+        read_server_options(options, &crowd);
+    else if (catalog == UserMappingRelationId)
+        read_login_options(options, &crowd);
+    else if (catalog == ForeignTableRelationId)
+        read_table_options(options, &table, &name);
+    else if (options != NIL)
+        refuse_name(linitial(options), "Only servers, user mappings and tables take options.");
+    PG_RETURN_VOID();
+}
+
+static void check_is_crowd(const ForeignServer *server)
+{
+    ForeignDataWrapper *wrapper = GetForeignDataWrapper(server->fdwid);
+    FmgrInfo handler = {0};
+
+    if (OidIsValid(wrapper->fdwhandler))
+        fmgr_info(wrapper->fdwhandler, &handler);
+    if (handler.fn_addr != crowd_handler)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("server \"%s\" is not a crowd", server->servername),
+                errhint("Its foreign-data wrapper is %s, not smarttrace.", wrapper->fdwname));
+}
+
+SmtCrowd smt_find_crowd(Oid server_id, Oid user)
+{
+    ForeignServer *server = GetForeignServer(server_id);
+    AclResult permission = may_use_server(server_id, user);
+    SmtCrowd crowd = {.server = server->servername,
+                      .host = "127.0.0.1",
+                      .port = DEFAULT_PORT,
+                      .crowd = as_utf8(server->servername),
+                      .timeout = DEFAULT_TIMEOUT};
+
+    if (permission != ACLCHECK_OK)
+        aclcheck_error(permission, OBJECT_FOREIGN_SERVER, server->servername);
+    check_is_crowd(server);
+    read_server_options(server->options, &crowd);
+    read_login_options(GetUserMapping(user, server_id)->options, &crowd);
+    return crowd;
+}
+
+static Oid query_type(Oid server)
+{
+    Oid handler = GetForeignDataWrapper(GetForeignServer(server)->fdwid)->fdwhandler;
+
+    return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("tracequery"),
+                           ObjectIdGetDatum(get_func_namespace(handler)));
+}
+
+static void place_column(SmtCrowdTable *table, Form_pg_attribute attribute, const char *table_name)
+{
+    const char *name = NameStr(attribute->attname);
+    int column = 0;
+
+    while (column < SMT_COLUMN_COUNT && strcmp(name, columns[column]) != 0)
+        column++;
+    if (table->is_scores ? column == SMT_COLUMN_COUNT
+                         : column != SMT_COLUMN_DEVICE && column != SMT_COLUMN_SCREEN_NAME)
+        ereport(ERROR, errcode(ERRCODE_FDW_INVALID_COLUMN_NAME),
+                errmsg("a crowd has no column \"%s\" for foreign table \"%s\"", name, table_name),
+                errhint("IMPORT FOREIGN SCHEMA crowd creates the tables with the right columns."));
+    if (attribute->atttypid != table->types[column])
+        ereport(ERROR, errcode(ERRCODE_FDW_INVALID_DATA_TYPE),
+                errmsg("column \"%s\" of foreign table \"%s\" must be of type %s, not %s", name,
+                       table_name, format_type_be(table->types[column]),
+                       format_type_be(attribute->atttypid)),
+                errhint("IMPORT FOREIGN SCHEMA crowd creates the tables with the right columns."));
+    table->numbers[column] = attribute->attnum;
+}
+
+SmtCrowdTable smt_describe_table(Oid table_id)
+{
+    ForeignTable *foreign = GetForeignTable(table_id);
+    Relation relation = table_open(table_id, NoLock);
+    TupleDesc attributes = RelationGetDescr(relation);
+    const char *name = RelationGetRelationName(relation);
+    SmtCrowdTable table = {
+        .server = foreign->serverid,
+        .types = {query_type(foreign->serverid), INT4OID, TEXTOID, TEXTOID, FLOAT8OID, TEXTOID}};
+
+    read_table_options(foreign->options, &table, &name);
+    table.is_scores = strcmp(name, "scores") == 0;
+    if (!table.is_scores && strcmp(name, "devices") != 0)
+        ereport(ERROR, errcode(ERRCODE_FDW_TABLE_NOT_FOUND),
+                errmsg("a crowd has no table \"%s\"", name),
+                errhint("Set the option table_name to devices or scores."));
+    for (int i = 0; i < attributes->natts; i++) {
+        if (!TupleDescAttr(attributes, i)->attisdropped)
+            place_column(&table, TupleDescAttr(attributes, i), RelationGetRelationName(relation));
+    }
+    table_close(relation, NoLock);
+    return table;
+}

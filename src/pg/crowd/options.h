@@ -1,0 +1,53 @@
+/* The options of a crowd's server, user mapping and foreign tables. */
+#ifndef SMT_OPTIONS_H
+#define SMT_OPTIONS_H
+
+#include "pg/compat.h"
+
+#include "access/attnum.h"
+
+#include "core/topk/topk.h"
+
+typedef struct {
+    const char *server; /* its name in SQL */
+    const char *host;
+    int port;
+    const char *crowd; /* UTF-8, as are the next two */
+    const char *username;
+    const char *password;
+    int timeout; /* milliseconds */
+} SmtCrowd;
+
+/* Checks that the user may use the server. */
+SmtCrowd smt_find_crowd(Oid server, Oid user);
+
+typedef enum {
+    SMT_COLUMN_QUERY,
+    SMT_COLUMN_RANK,
+    SMT_COLUMN_DEVICE,
+    SMT_COLUMN_SCREEN_NAME,
+    SMT_COLUMN_SCORE,
+    SMT_COLUMN_QUERY_ID,
+    SMT_COLUMN_COUNT
+} SmtCrowdColumn;
+
+typedef struct {
+    Oid server;
+    bool is_scores; /* or else devices */
+    bool has_algorithm;
+    SmtAlgorithm algorithm;
+    uint32 lambda;
+    bool require_all;
+
+    Oid types[SMT_COLUMN_COUNT];
+    AttrNumber numbers[SMT_COLUMN_COUNT]; /* 0 for a column that the table leaves out */
+} SmtCrowdTable;
+
+/* Checks the columns' names and types. */
+SmtCrowdTable smt_describe_table(Oid table);
+
+const char *smt_algorithm_name(SmtAlgorithm algorithm);
+
+PGDLLEXPORT Datum crowd_handler(PG_FUNCTION_ARGS);
+
+#endif

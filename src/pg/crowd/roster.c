@@ -1,0 +1,145 @@
+#include "pg/crowd/roster.h"
+
+#include "catalog/namespace.h"
+#include "mb/pg_wchar.h"
+
+#include "pg/crowd/wait.h"
+
+#define MAX_PHONES 2000000
+
+static bool is_utf8(const char *text, size_t size)
+{
+    return pg_verify_mbstr(PG_UTF8, text, (int)size, true);
+}
+
+/* NULL if the database's encoding lacks a character: no phone may make a query fail. */
+static char *from_utf8(const char *text, size_t size)
+{
+    int encoding = GetDatabaseEncoding();
+
+    if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII)
+        return pnstrdup(text, size);
+
+    Oid conversion = FindDefaultConversionProc(PG_UTF8, encoding);
+    int room = (int)size * MAX_CONVERSION_GROWTH + 1;
+    char *converted = palloc(room);
+    if (!OidIsValid(conversion) ||
+        pg_do_encoding_conversion_buf(conversion, PG_UTF8, encoding, (unsigned char *)text,
+                                      (int)size, (unsigned char *)converted, room,
+                                      true) != (int)size)
+        return NULL;
+    return converted;
+}
+
+static bool parse_presence(const struct mosquitto_message *message, SmtMessage *user)
+{
+    return smt_parse_message(message->payload, message->payloadlen, user) && user->verb == SMT_USER;
+}
+
+static void enrol(SmtRoster *roster, const struct mosquitto_message *message, const char *name)
+{
+    SmtMessage user;
+    bool online = parse_presence(message, &user);
+    bool known;
+    SmtPhone *phone = hash_search(roster->by_name, name, online ? HASH_ENTER : HASH_FIND, &known);
+
+    roster->ignored += !online && message->payloadlen > 0;
+    if (!phone)
+        return;
+    if (!known) {
+        *phone = (SmtPhone){.device = from_utf8(name, strlen(name))};
+        strlcpy(phone->name, name, sizeof phone->name);
+        if (!phone->device)
+            phone->device = pstrdup(strrchr(message->topic, '/') + 1);
+    }
+    phone->online = online;
+
+    const char *screen_name = (const char *)user.body;
+    if (phone->screen_name)
+        pfree(phone->screen_name);
+    phone->screen_name =
+        smt_is_name(screen_name, user.body_size) && is_utf8(screen_name, user.body_size)
+            ? from_utf8(screen_name, user.body_size)
+            : NULL;
+}
+
+/* Retained messages have no end mark, but the broker delivers them before an echo sent later. */
+static void read_until_echo(SmtRoster *roster, SmtBroker *broker, const SmtCrowd *crowd)
+{
+    double deadline = smt_now() + crowd->timeout;
+
+    for (const struct mosquitto_message *message; (message = smt_receive(broker, deadline));) {
+        char name[SMT_MAX_NAME_SIZE + 1];
+        SmtTopicKind kind;
+        bool valid = smt_parse_topic(message->topic, &kind, name) && is_utf8(name, strlen(name));
+
+        if (valid && kind == SMT_TOPIC_SYNC)
+            return;
+        if (valid && kind == SMT_TOPIC_PRESENCE)
+            enrol(roster, message, name);
+        else
+            roster->ignored++;
+        if (hash_get_num_entries(roster->by_name) > MAX_PHONES)
+            ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                    errmsg("server \"%s\" has more than %d phones", crowd->server, MAX_PHONES),
+                    errhint("Divide them into several crowds."));
+    }
+    smt_broker_is_silent(broker, "list who is online");
+}
+
+static int by_device(const ListCell *a, const ListCell *b)
+{
+    return strcmp(((SmtPhone *)lfirst(a))->device, ((SmtPhone *)lfirst(b))->device);
+}
+
+SmtRoster smt_read_roster(SmtBroker *broker, const SmtCrowd *crowd, const char *name,
+                          const char *query_id)
+{
+    HASHCTL table = {.keysize = SMT_MAX_NAME_SIZE + 1,
+                     .entrysize = sizeof(SmtPhone),
+                     .hcxt = CurrentMemoryContext};
+    SmtRoster roster = {
+        .by_name = hash_create("phones", 256, &table, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT)};
+    char echo_id[SMT_QUERY_ID_SIZE + 1];
+    char presence[SMT_TOPIC_SIZE];
+    char echo[SMT_TOPIC_SIZE];
+    char replies[SMT_TOPIC_SIZE];
+
+    smt_random_id(echo_id);
+    smt_topic(presence, crowd->crowd, SMT_TOPIC_PRESENCE, name, NULL);
+    smt_topic(echo, crowd->crowd, SMT_TOPIC_SYNC, NULL, echo_id);
+    if (query_id)
+        smt_topic(replies, crowd->crowd, SMT_TOPIC_FROM, name, query_id);
+    smt_subscribe(broker, (char *[]){presence, echo, replies}, query_id ? 3 : 2);
+    smt_publish(broker, echo, &(SmtBuffer){0});
+    read_until_echo(&roster, broker, crowd);
+
+    HASH_SEQ_STATUS scan;
+    hash_seq_init(&scan, roster.by_name);
+    for (SmtPhone *phone; (phone = hash_seq_search(&scan));) {
+        phone->listed = phone->online;
+        if (phone->listed)
+            roster.phones = lappend(roster.phones, phone);
+    }
+    list_sort(roster.phones, by_device);
+    return roster;
+}
+
+SmtPhone *smt_find_sender(SmtRoster *roster, const struct mosquitto_message *message,
+                          SmtTopicKind *kind)
+{
+    char name[SMT_MAX_NAME_SIZE + 1];
+    SmtMessage user;
+
+    if (!smt_parse_topic(message->topic, kind, name)) {
+        *kind = SMT_TOPIC_FROM;
+        return NULL;
+    }
+
+    SmtPhone *phone = hash_search(roster->by_name, name, HASH_FIND, NULL);
+    if (!phone || !phone->listed)
+        return NULL;
+    if (*kind == SMT_TOPIC_PRESENCE)
+        phone->online = parse_presence(message, &user);
+    return phone;
+}

@@ -1,0 +1,46 @@
+/* Who is online in a crowd. */
+#ifndef SMT_ROSTER_H
+#define SMT_ROSTER_H
+
+#include "pg/compat.h"
+
+#include "nodes/pg_list.h"
+#include "utils/hsearch.h"
+
+#include "core/wire/message.h"
+#include "core/wire/topic.h"
+#include "pg/crowd/broker.h"
+
+typedef struct {
+    char name[SMT_MAX_NAME_SIZE + 1]; /* UTF-8, as on the wire; the hash key */
+    char *device;                     /* the same, and the next, in the database's encoding */
+    char *screen_name;                /* or NULL */
+    bool online;
+    bool listed; /* online when the roster was read */
+
+    /* For conversation.c. */
+    bool awaited;
+    bool has_query; /* it said that it lacks the query, and was sent it */
+    bool answered;
+    uint32 lower;
+    uint32 upper;
+} SmtPhone;
+
+typedef struct {
+    HTAB *by_name;
+    List *phones; /* those listed, by device */
+    int64 ignored;
+} SmtRoster;
+
+/*
+ * Subscribes to the presence of one phone, or of all if the name is NULL, and to their replies
+ * if there is a query id. Then reads who is there.
+ */
+SmtRoster smt_read_roster(SmtBroker *broker, const SmtCrowd *crowd, const char *name,
+                          const char *query_id);
+
+/* The listed phone that sent a message, if any. Takes note of its presence. */
+SmtPhone *smt_find_sender(SmtRoster *roster, const struct mosquitto_message *message,
+                          SmtTopicKind *kind);
+
+#endif
