@@ -9,8 +9,7 @@ OBJS = $(patsubst %.c,%.o,$(wildcard src/pg/*.c src/pg/*/*.c))
 SHLIB_LINK = $(CORE) -lmosquitto -lcares -lm
 PG_CPPFLAGS = -Isrc -DSMT_VERSION='"$(EXTVERSION)"'
 PG_CFLAGS = -ffp-contract=off -Wextra -Wno-unused-parameter -Wno-declaration-after-statement \
-	-Wno-sign-compare -Wno-missing-field-initializers \
-	$(if $(WERROR),-Werror)
+	-Wno-sign-compare -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 DATA_built = sql/smarttrace--$(EXTVERSION).sql
 REGRESS = $(filter-out smarttrace--%,$(basename $(notdir $(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --outputdir=.build/regress --load-extension=postgis --load-extension=smarttrace

@@ -68,8 +68,10 @@ FROM rides, ST_StartPoint(ride) AS first_stop, ST_EndPoint(ride) AS last_stop,
          (3, 'walk', pg_temp.streets(last_stop, pg_temp.near(last_stop, device, 'work', 2))))
      AS stage (stage, activity, path)
 UNION ALL
-SELECT device, 1, 'drive', pg_temp.streets(pg_temp.near(centre, device, 'home', 16),
-                                           pg_temp.near(centre, device, 'work', 8))
+-- Drivers live on even streets and work on odd ones, so that each has a way to go.
+SELECT device, 1, 'drive', pg_temp.streets(
+           ST_SnapToGrid(pg_temp.near(centre, device, 'home', 16), 0, 0, 2, 2),
+           ST_SnapToGrid(pg_temp.near(centre, device, 'work', 8), 1, 1, 2, 2))
 FROM commuters, ST_Point(16, 12) AS centre
 WHERE NOT takes_bus;
 

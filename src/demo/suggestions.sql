@@ -1,9 +1,11 @@
 -- Who travels the route the other way?
 SELECT rank, device, score
-FROM routes, topk_st('city', route_query(ST_Reverse(shape), 50), k => 5) WHERE id = 1;
+FROM routes, topk_st('city', route_query(ST_Reverse(shape), 50), k => 5)
+WHERE id = 1;
 
 -- What did that cost?
-SELECT algorithm, asked, rounds, exact_scores, bytes_received, elapsed FROM last_run();
+SELECT algorithm, asked, rounds, exact_scores, bytes_received, elapsed
+FROM last_run();
 
 -- The crowd is a table too: how many phones cover most of each route?
 SELECT name, count(*) FROM routes JOIN scores ON query = route_query(shape, 50)
