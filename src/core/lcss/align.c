@@ -87,37 +87,54 @@ SmtRegion smt_band(const SmtMatcher *matcher, int64_t first, int64_t last)
     return band;
 }
 
-/* The band that joins some offsets' bands has a chain as long as any of theirs. */
-static bool bound_offsets(SmtMatcher *matcher, Range offsets, uint32_t *bound)
-{
-    SmtRegion band = smt_band(matcher, offsets.first, offsets.last);
-    SmtChain chain = smt_chain_start(matcher, &band, SMT_FORWARD);
-    bool done = smt_chain_run(&chain);
+/* Some offsets, of which none has a longer chain than the bound, or a match outside the rows. */
+typedef struct {
+    Range offsets;
+    Range rows;
+    uint32_t bound;
+} Branch;
 
-    *bound = chain.length;
-    return done;
+/*
+ * The band that joins the offsets' bands has a chain as long as any of theirs. A trip at another
+ * speed crosses each band in a few rows, and keeping to those spares a full pass for each offset.
+ */
+static bool bound_branch(SmtMatcher *matcher, Branch *branch)
+{
+    SmtRegion band = smt_band(matcher, branch->offsets.first, branch->offsets.last);
+
+    band.first_row = branch->rows.first;
+    band.end_row = branch->rows.last + 1;
+
+    SmtChain chain = smt_chain_start(matcher, &band, SMT_FORWARD);
+    if (!smt_chain_run(&chain))
+        return false;
+    branch->bound = chain.length;
+    branch->rows =
+        (Range){band.first_row + chain.carry_start, band.first_row + chain.carry_end - 1};
+    return true;
 }
 
-static bool narrow_offsets(SmtMatcher *matcher, Range offsets, uint32_t bound, bool quick,
+static bool narrow_offsets(SmtMatcher *matcher, const Branch *branch, bool quick,
                            SmtAlignment *best)
 {
-    if (bound <= best->length)
+    Range offsets = branch->offsets;
+
+    if (branch->bound <= best->length)
         return true;
     if (offsets.first == offsets.last) {
-        *best = (SmtAlignment){smt_band(matcher, offsets.first, offsets.last), bound};
+        *best = (SmtAlignment){smt_band(matcher, offsets.first, offsets.last), branch->bound};
         return true;
     }
 
-    int64_t middle = offsets.first + (offsets.last - offsets.first) / 2;
-    Range halves[2] = {{offsets.first, middle}, {middle + 1, offsets.last}};
-    uint32_t bounds[2];
-    if (!bound_offsets(matcher, halves[0], &bounds[0]) ||
-        !bound_offsets(matcher, halves[1], &bounds[1]))
+    Branch halves[2] = {*branch, *branch};
+    halves[0].offsets.last = offsets.first + (offsets.last - offsets.first) / 2;
+    halves[1].offsets.first = halves[0].offsets.last + 1;
+    if (!bound_branch(matcher, &halves[0]) || !bound_branch(matcher, &halves[1]))
         return false;
 
-    int better = bounds[1] > bounds[0];
-    return narrow_offsets(matcher, halves[better], bounds[better], quick, best) &&
-           (quick || narrow_offsets(matcher, halves[!better], bounds[!better], quick, best));
+    int better = halves[1].bound > halves[0].bound;
+    return narrow_offsets(matcher, &halves[better], quick, best) &&
+           (quick || narrow_offsets(matcher, &halves[!better], quick, best));
 }
 
 bool smt_align_offset(SmtMatcher *matcher, bool quick, SmtAlignment *best)
@@ -125,12 +142,11 @@ bool smt_align_offset(SmtMatcher *matcher, bool quick, SmtAlignment *best)
     const SmtChunk *first = (const SmtChunk *)matcher->chunks.data;
     const SmtChunk *last = first + matcher->chunks.size / sizeof *first - 1;
     int64_t delta = matcher->query->delta;
-    uint32_t bound;
+    Branch all = {.rows = {0, matcher->rows - 1}};
 
     /* Past these, a band only loses cells. */
-    Range offsets = {first->first_column - (matcher->rows - 1) + delta,
-                     last->first_column + last->count - 1 - delta};
-    offsets.last = SMT_MAX(offsets.first, offsets.last);
-    return bound_offsets(matcher, offsets, &bound) &&
-           narrow_offsets(matcher, offsets, bound, quick, best);
+    all.offsets = (Range){first->first_column - all.rows.last + delta,
+                          last->first_column + last->count - 1 - delta};
+    all.offsets.last = SMT_MAX(all.offsets.first, all.offsets.last);
+    return bound_branch(matcher, &all) && narrow_offsets(matcher, &all, quick, best);
 }

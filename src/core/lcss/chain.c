@@ -30,7 +30,8 @@ SmtChain smt_chain_start(SmtMatcher *matcher, const SmtRegion *region, SmtDirect
     SmtChain chain = {.matcher = matcher,
                       .region = *region,
                       .direction = direction,
-                      .carries = matcher->carries[direction]};
+                      .carries = matcher->carries[direction],
+                      .carry_start = matcher->rows};
 
     memset(chain.carries, 0,
            smt_words((uint32_t)(region->end_row - region->first_row)) * sizeof *chain.carries);
@@ -141,7 +142,10 @@ static void advance(SmtChain *chain, const Hit *hits, size_t count)
     }
     chain->gains = ~pass_rows(chain, flat, next_row, chain->carry_end);
     chain->length += (uint32_t)__builtin_popcountll(chain->gains);
-    chain->carry_end = SMT_MAX(chain->carry_end, (uint32_t)next_row);
+    if (count > 0) {
+        chain->carry_start = SMT_MIN(chain->carry_start, (uint32_t)hits[0].row);
+        chain->carry_end = SMT_MAX(chain->carry_end, (uint32_t)next_row);
+    }
 }
 
 bool smt_chain_feed(SmtChain *chain, const SmtChunk *chunk)

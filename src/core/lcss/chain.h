@@ -57,9 +57,10 @@ typedef struct {
     SmtDirection direction;
 
     uint32_t length;
-    uint64_t *carries; /* bit i: the chain gains a link from the ith row in its direction */
-    uint32_t carry_end;
-    uint64_t gains; /* alike for the columns of the latest chunk */
+    uint64_t *carries;    /* bit i: the chain gains a link from the ith row in its direction */
+    uint32_t carry_start; /* the rows that have matched, counted alike, lie from here */
+    uint32_t carry_end;   /* to just before here */
+    uint64_t gains;       /* alike for the columns of the latest chunk */
 } SmtChain;
 
 SmtChain smt_chain_start(SmtMatcher *matcher, const SmtRegion *region, SmtDirection direction);

@@ -5,6 +5,9 @@
 #include "core/lcss/score.h"
 #include "core/trace/builder.h"
 
+/* Stretches that differ by less are equally tight: it is the rounding of a place on a bridge. */
+#define PLACE_ROUNDING 1e-7
+
 typedef struct {
     SmtMatcher *matcher;
     uint32_t count;
@@ -19,9 +22,23 @@ static double place_of(const SmtMatcher *matcher, int64_t column)
     return chunk->place[column - chunk->first_column];
 }
 
+/* The first of the columns from first to last that lies beyond a place, or else last + 1. */
+static int64_t column_beyond(const SmtMatcher *matcher, int64_t first, int64_t last, double place)
+{
+    for (; first <= last; first++) {
+        const SmtChunk *chunk = smt_chunk_at(matcher, first);
+
+        first = SMT_MAX(first, chunk->first_column);
+        if (chunk->place[first - chunk->first_column] > place)
+            break;
+    }
+    return first;
+}
+
 /*
- * Visits each stretch of the trip that holds a longest chain and cannot be shortened: forward to
- * where the chain is complete, then backward to where it is complete again.
+ * Visits the stretches of the trip that hold a longest chain and cannot be shortened: forward to
+ * where the chain is complete, then backward to where it is complete again. No later stretch ends
+ * sooner, so a tighter one starts less than the best's width before this one's end.
  */
 static bool tighten_columns(SmtMatcher *matcher, SmtAlignment *alignment)
 {
@@ -43,11 +60,12 @@ static bool tighten_columns(SmtMatcher *matcher, SmtAlignment *alignment)
             return false;
 
         double steps = place_of(matcher, last) - place_of(matcher, stretch.first_column);
-        if (steps < least) {
+        if (steps < least - PLACE_ROUNDING) {
             least = steps;
             alignment->region = stretch;
         }
-        rest.first_column = stretch.first_column + 1;
+        rest.first_column =
+            column_beyond(matcher, stretch.first_column + 1, last, place_of(matcher, last) - least);
     }
     return true;
 }

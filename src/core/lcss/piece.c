@@ -28,22 +28,6 @@ static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
     return true;
 }
 
-static bool find_in_trip(SmtMatcher *matcher, SmtTrace *trace, const SmtTrip *trip)
-{
-    const SmtWindow *window = &matcher->query->window;
-    SmtPiece piece = {.trip = *trip, .span = smt_window_next(window, trip->summary.first_time)};
-
-    for (; piece.span.start <= trip->summary.last_time;
-         piece.span = smt_window_next(window, piece.span.end)) {
-        if (!smt_proceed(matcher->host) || !bound_piece(matcher, trace, &piece))
-            return false;
-        piece.number = (uint32_t)(matcher->pieces.size / sizeof piece);
-        if (piece.upper > 0)
-            smt_put_bytes(&matcher->pieces, &piece, sizeof piece);
-    }
-    return !matcher->pieces.failed;
-}
-
 static bool may_match(const SmtMatcher *matcher, const SmtSummary *summary)
 {
     const SmtSpan *during = &matcher->query->window.during;
@@ -64,23 +48,45 @@ static bool check_times(const SmtQuery *query, const SmtTrace *trace)
                     windowed ? "time window" : "tolerance");
 }
 
-bool smt_find_pieces(SmtMatcher *matcher, SmtTrace *trace, size_t most)
+SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace)
 {
-    matcher->pieces.size = 0;
-    if (!check_times(matcher->query, trace))
-        return false;
-    if (!may_match(matcher, &trace->summary))
-        return true;
-    for (uint32_t i = 0; i < trace->trip_count && matcher->pieces.size / sizeof(SmtPiece) < most;
-         i++) {
-        SmtTrip trip;
+    SmtPieceScan scan = {matcher, trace, .failed = !check_times(matcher->query, trace)};
 
-        if (!smt_trace_trip(trace, i, &trip) || (i % 1024 == 0 && !smt_proceed(matcher->host)))
+    if (!may_match(matcher, &trace->summary))
+        scan.next_trip = trace->trip_count;
+    return scan;
+}
+
+/* Moves to the window's next stretch, or to the next trip. scan->in_trip says if it is a piece. */
+static bool take_step(SmtPieceScan *scan)
+{
+    SmtMatcher *matcher = scan->matcher;
+    SmtPiece *piece = &scan->piece;
+
+    if (!scan->in_trip) {
+        if (!smt_trace_trip(scan->trace, scan->next_trip++, &piece->trip))
             return false;
-        if (may_match(matcher, &trip.summary) && !find_in_trip(matcher, trace, &trip))
-            return false;
+        if (!may_match(matcher, &piece->trip.summary))
+            return scan->next_trip % 1024 != 0 || smt_proceed(matcher->host);
+        piece->first_block = 0;
+        piece->span.end = piece->trip.summary.first_time;
     }
-    return true;
+    piece->span = smt_window_next(&matcher->query->window, piece->span.end);
+    scan->in_trip = piece->span.start <= piece->trip.summary.last_time;
+    return smt_proceed(matcher->host) &&
+           (!scan->in_trip || bound_piece(matcher, scan->trace, piece));
+}
+
+bool smt_next_piece(SmtPieceScan *scan)
+{
+    while (!scan->failed && (scan->in_trip || scan->next_trip < scan->trace->trip_count)) {
+        scan->failed = !take_step(scan);
+        if (!scan->failed && scan->in_trip && scan->piece.upper > 0) {
+            scan->piece.number++;
+            return true;
+        }
+    }
+    return false;
 }
 
 bool smt_piece_start(SmtTrace *trace, const SmtPiece *piece, int64_t *index)

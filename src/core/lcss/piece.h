@@ -8,14 +8,24 @@ typedef struct {
     SmtTrip trip;
     SmtSpan span;
     uint32_t first_block; /* the trip's first that reaches the span */
-    uint32_t number;      /* in time order */
+    uint32_t number;      /* in time order, from 1 */
     uint32_t upper;       /* no chain in it is longer */
 } SmtPiece;
 
-/* Fills matcher->pieces with up to this many that may match, from the summaries alone. */
-bool smt_find_pieces(SmtMatcher *matcher, SmtTrace *trace, size_t most);
+/* Finds the pieces that may match, in time order and from the summaries alone. */
+typedef struct {
+    SmtMatcher *matcher;
+    SmtTrace *trace;
+    uint32_t next_trip;
+    bool in_trip;
+    bool failed;
+    SmtPiece piece;
+} SmtPieceScan;
 
-typedef bool (*SmtChunkSink)(void *context, const SmtChunk *chunk);
+SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace);
+
+/* False at the end, or with scan->failed set. */
+bool smt_next_piece(SmtPieceScan *scan);
 
 typedef enum {
     SMT_WALK_ALL,
@@ -23,13 +33,12 @@ typedef enum {
 } SmtWalk;
 
 /*
- * Hands over a piece's points near the query, bridged if the query is a route. For an example,
- * a point's column is its index in the trip.
+ * Feeds a chain the piece's points near the query, bridged if the query is a route, until it
+ * reaches the piece's bound. For an example, a point's column is its index in the trip.
  */
-bool smt_walk(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent,
-              SmtChunkSink sink, void *context);
+bool smt_walk(SmtChain *chain, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent);
 
-/* The same, into matcher->chunks, for those who need more than one pass. */
+/* Puts all those points into matcher->chunks, for those who need more than one pass. */
 bool smt_collect(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent);
 
 /* The index in the trip of a piece's first fix. */

@@ -3,10 +3,8 @@
 #include "core/base/sort.h"
 #include "core/lcss/piece.h"
 
-static bool feed_chain(void *chain, const SmtChunk *chunk)
-{
-    return smt_chain_feed(chain, chunk);
-}
+/* Pieces are ranked this many at a time: with a daily window, one step can hold millions. */
+#define BATCH_SIZE 4096
 
 /* Replaces the best alignment if the piece has a longer one. */
 static bool align_piece(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, bool quick,
@@ -30,7 +28,7 @@ static bool align_piece(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *pi
     }
 
     SmtChain chain = smt_chain_start(matcher, &region, SMT_FORWARD);
-    if (!smt_walk(matcher, trace, piece, extent, feed_chain, &chain))
+    if (!smt_walk(&chain, trace, piece, extent))
         return false;
     if (chain.length > best->length)
         *best = (SmtAlignment){region, chain.length};
@@ -46,22 +44,23 @@ static int most_promising_first(const void *a, const void *b)
                                        : SMT_COMPARE(left->number, right->number);
 }
 
-/* Tries pieces until no bound is left that could win, or tie from earlier if that matters. */
-static bool find_best(SmtMatcher *matcher, SmtTrace *trace, bool earliest, SmtAlignment *best,
-                      const SmtPiece **winner)
-{
-    *best = (SmtAlignment){0};
-    *winner = NULL;
-    if (!smt_find_pieces(matcher, trace, SIZE_MAX))
-        return false;
+typedef struct {
+    bool wants_earliest; /* of the pieces that tie */
+    SmtAlignment best;
+    SmtPiece winner;
+} Search;
 
+/* Tries matcher->pieces until no bound is left that could win. */
+static bool search_batch(SmtMatcher *matcher, SmtTrace *trace, Search *search)
+{
     SmtPiece *pieces = (SmtPiece *)matcher->pieces.data;
     size_t count = matcher->pieces.size / sizeof *pieces;
+
     if (!smt_sort(matcher->host, pieces, count, sizeof *pieces, most_promising_first))
         return false;
     for (size_t i = 0; i < count; i++) {
-        bool wins_ties = earliest && *winner && pieces[i].number < (*winner)->number;
-        uint32_t to_beat = best->length - wins_ties;
+        bool wins_ties = search->wants_earliest && pieces[i].number < search->winner.number;
+        uint32_t to_beat = search->best.length - wins_ties;
         SmtAlignment alignment = {.length = to_beat};
 
         if (pieces[i].upper <= to_beat)
@@ -69,56 +68,70 @@ static bool find_best(SmtMatcher *matcher, SmtTrace *trace, bool earliest, SmtAl
         if (!align_piece(matcher, trace, &pieces[i], false, &alignment))
             return false;
         if (alignment.length > to_beat) {
-            *best = alignment;
-            *winner = &pieces[i];
+            search->best = alignment;
+            search->winner = pieces[i];
         }
     }
     return true;
 }
 
+static bool find_best(SmtMatcher *matcher, SmtTrace *trace, Search *search)
+{
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace);
+    size_t count;
+
+    do {
+        matcher->pieces.size = 0;
+        for (count = 0; count < BATCH_SIZE && smt_next_piece(&scan); count++)
+            smt_put_bytes(&matcher->pieces, &scan.piece, sizeof scan.piece);
+        if (scan.failed || matcher->pieces.failed || !search_batch(matcher, trace, search))
+            return false;
+    } while (count == BATCH_SIZE);
+    return true;
+}
+
 bool smt_score(SmtMatcher *matcher, SmtTrace *trace, uint32_t *length)
 {
-    SmtAlignment best;
-    const SmtPiece *winner;
-    bool done = find_best(matcher, trace, false, &best, &winner);
+    Search search = {.wants_earliest = false};
+    bool done = find_best(matcher, trace, &search);
 
-    *length = best.length;
+    *length = search.best.length;
     return done;
 }
 
 bool smt_align_best(SmtMatcher *matcher, SmtTrace *trace, SmtAlignment *alignment)
 {
-    const SmtPiece *winner;
+    Search search = {.wants_earliest = true};
+    bool done = find_best(matcher, trace, &search);
 
-    return find_best(matcher, trace, true, alignment, &winner) &&
-           (!winner || smt_collect(matcher, trace, winner, SMT_WALK_ALL));
+    *alignment = search.best;
+    return done &&
+           (alignment->length == 0 || smt_collect(matcher, trace, &search.winner, SMT_WALK_ALL));
 }
 
 bool smt_bounds(SmtMatcher *matcher, SmtTrace *trace, uint32_t *lower, uint32_t *upper)
 {
-    if (!smt_find_pieces(matcher, trace, SIZE_MAX))
-        return false;
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace);
+    SmtPiece favourite = {0};
 
-    const SmtPiece *pieces = (const SmtPiece *)matcher->pieces.data;
-    const SmtPiece *favourite = NULL;
-    for (size_t i = 0; i < matcher->pieces.size / sizeof *pieces; i++) {
-        if (!favourite || pieces[i].upper > favourite->upper)
-            favourite = &pieces[i];
+    while (favourite.upper < matcher->rows && smt_next_piece(&scan)) {
+        if (scan.piece.upper > favourite.upper)
+            favourite = scan.piece;
     }
-    *upper = favourite ? favourite->upper : 0;
-    if (!lower)
-        return true;
+    *upper = favourite.upper;
+    if (scan.failed || !lower)
+        return !scan.failed;
 
     SmtAlignment alignment = {0};
-    bool done = !favourite || align_piece(matcher, trace, favourite, true, &alignment);
+    bool done = favourite.upper == 0 || align_piece(matcher, trace, &favourite, true, &alignment);
     *lower = alignment.length;
     return done;
 }
 
 bool smt_overlaps(SmtMatcher *matcher, SmtTrace *trace, bool *overlaps)
 {
-    bool done = smt_find_pieces(matcher, trace, 1);
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace);
 
-    *overlaps = matcher->pieces.size > 0;
-    return done;
+    *overlaps = smt_next_piece(&scan);
+    return !scan.failed;
 }

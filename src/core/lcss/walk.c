@@ -14,8 +14,7 @@
 typedef struct {
     SmtMatcher *matcher;
     SmtSpan span;
-    SmtChunkSink sink;
-    void *context;
+    SmtChain *chain; /* takes the chunks; without one, matcher->chunks does */
     SmtChunk chunk;
 } Walker;
 
@@ -26,6 +25,17 @@ typedef struct {
     double place;
 } Bridge;
 
+static bool keep_chunk(SmtMatcher *matcher, const SmtChunk *chunk)
+{
+    if (matcher->chunks.size == MAX_CHUNKS * sizeof *chunk)
+        return smt_fail(matcher->host, SMT_ERROR_LIMIT, "Use a larger epsilon, or a time window.",
+                        "one trip has too many points near the route at epsilon %.15g",
+                        matcher->query->epsilon);
+    if (smt_is_near(matcher, &chunk->summary))
+        smt_put_bytes(&matcher->chunks, chunk, sizeof *chunk);
+    return !matcher->chunks.failed && smt_proceed(matcher->host);
+}
+
 static bool flush(Walker *walker)
 {
     SmtChunk *chunk = &walker->chunk;
@@ -34,7 +44,8 @@ static bool flush(Walker *walker)
         return true;
     smt_chunk_summarise(chunk);
 
-    bool taken = walker->sink(walker->context, chunk);
+    bool taken =
+        walker->chain ? smt_chain_feed(walker->chain, chunk) : keep_chunk(walker->matcher, chunk);
     chunk->first_column += chunk->count;
     chunk->count = 0;
     return taken;
@@ -154,10 +165,10 @@ static bool walk_block(Walker *walker, SmtTrace *trace, const SmtBlock *block, i
     return flush(walker);
 }
 
-bool smt_walk(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent,
-              SmtChunkSink sink, void *context)
+static bool walk_piece(SmtMatcher *matcher, SmtChain *chain, SmtTrace *trace, const SmtPiece *piece,
+                       SmtWalk extent)
 {
-    Walker walker = {.matcher = matcher, .span = piece->span, .sink = sink, .context = context};
+    Walker walker = {.matcher = matcher, .span = piece->span, .chain = chain};
 
     smt_forget_rows(matcher);
     for (uint32_t i = piece->first_block; i < piece->trip.block_count; i++) {
@@ -166,7 +177,7 @@ bool smt_walk(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWa
 
         if (!smt_trace_block(trace, &piece->trip, i, &block))
             return false;
-        if (block.summary.first_time >= piece->span.end)
+        if (block.summary.first_time >= piece->span.end || (chain && chain->length == piece->upper))
             break;
 
         bool wanted = extent == SMT_WALK_ALL ? smt_is_near(matcher, &block.summary)
@@ -179,21 +190,13 @@ bool smt_walk(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWa
     return true;
 }
 
-static bool keep_chunk(void *context, const SmtChunk *chunk)
+bool smt_walk(SmtChain *chain, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent)
 {
-    SmtMatcher *matcher = context;
-
-    if (matcher->chunks.size == MAX_CHUNKS * sizeof *chunk)
-        return smt_fail(matcher->host, SMT_ERROR_LIMIT, "Use a larger epsilon, or a time window.",
-                        "one trip has more than %d points near the route at epsilon %.15g",
-                        SMT_MAX_FIXES, matcher->query->epsilon);
-    if (smt_is_near(matcher, &chunk->summary))
-        smt_put_bytes(&matcher->chunks, chunk, sizeof *chunk);
-    return !matcher->chunks.failed && smt_proceed(matcher->host);
+    return walk_piece(chain->matcher, chain, trace, piece, extent);
 }
 
 bool smt_collect(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent)
 {
     matcher->chunks.size = 0;
-    return smt_walk(matcher, trace, piece, extent, keep_chunk, matcher);
+    return walk_piece(matcher, NULL, trace, piece, extent);
 }
