@@ -1,0 +1,60 @@
+/* What every test of the core starts from: cmocka, a host that keeps count, and seeded cases. */
+#ifndef TEST_TESTING_H
+#define TEST_TESTING_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "core/base/bytes.h"
+#include "support/random.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* What the core has asked of the host, and when to disappoint it. Each test starts at zero. */
+typedef struct {
+    size_t live_bytes;
+    size_t peak_bytes;
+    size_t allocations;
+    size_t polls;
+    size_t failing_allocation; /* counted from 1 */
+    size_t cancelling_poll;    /* alike */
+} Usage;
+
+extern SmtHost test_host;
+extern Usage usage;
+
+/* Fails a test that leaks, and prints the seed of one that stopped in the middle of a case. */
+int finish_test(void **state);
+#define CORE_TEST(test) cmocka_unit_test_teardown(test, finish_test)
+
+void check_success(bool succeeded, const char *file, int line);
+void check_error(bool succeeded, SmtStatus status, const char *words, const char *file, int line);
+
+#define assert_succeeds(call) check_success(call, __FILE__, __LINE__)
+
+/* The call fails with this status, and with these words in its message. */
+#define assert_fails(call, status, words)                                                          \
+    check_error((test_host.message[0] = '\0', (call)), status, words, __FILE__, __LINE__)
+
+#define assert_near(a, b, allowance) check_near(a, b, allowance, __FILE__, __LINE__)
+void check_near(double a, double b, double allowance, const char *file, int line);
+
+static inline SmtBuffer new_buffer(void)
+{
+    return (SmtBuffer){.host = &test_host};
+}
+
+/* Puts a zero after the contents, without counting it. */
+const char *buffer_text(SmtBuffer *buffer);
+
+void assert_same_bytes(const SmtBuffer *a, const SmtBuffer *b);
+void assert_hex(const SmtBuffer *buffer, const char *hex);
+
+/* A changed or shortened copy, in a block of its exact size so that sanitizers see overruns. */
+SmtBuffer damaged_copy(const SmtBuffer *original);
+
+#endif
