@@ -1,0 +1,94 @@
+"""Clients of a test's broker that are written from docs/protocol.md, not from our code."""
+
+import queue
+import threading
+import uuid
+
+import paho.mqtt.client as paho
+
+from .processes import PATIENCE
+
+
+def new_client():
+    if hasattr(paho, "CallbackAPIVersion"):
+        return paho.Client(paho.CallbackAPIVersion.VERSION1)
+    return paho.Client()
+
+
+class Client:
+    """Subscribes, and collects (topic, payload) unless a subclass takes them."""
+
+    def __init__(self, broker, *filters, will=None):
+        self.messages = queue.Queue()
+        self._echo_topic = f"echo/{uuid.uuid4().hex}"
+        self._echoed = threading.Event()
+        self._client = new_client()
+        self._client.on_message = self._on_message
+        if will:
+            self._client.will_set(will, retain=True)
+        self._client.connect("127.0.0.1", broker.port)
+        self._client.loop_start()
+        self._client.subscribe([(topic, 0) for topic in (*filters, self._echo_topic)])
+        self.settle()
+
+    def _on_message(self, client, context, message):
+        if message.topic == self._echo_topic:
+            self._echoed.set()
+        else:
+            self.take(message.topic, message.payload)
+
+    def take(self, topic, payload):
+        self.messages.put((topic, payload))
+
+    def publish(self, topic, payload, retain=False):
+        self._client.publish(topic, payload, retain=retain)
+
+    def settle(self):
+        """Returns when the broker has handled all that we sent, and we all that it sent."""
+        self._echoed.clear()
+        self.publish(self._echo_topic, b"")
+        assert self._echoed.wait(PATIENCE)
+
+    def drain(self):
+        self.settle()
+        return [self.messages.get() for _ in range(self.messages.qsize())]
+
+    def close(self):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+
+class ScriptedPhone(Client):
+    """Claims the given bounds and length. script(phone, verb, reply) may send something else."""
+
+    def __init__(self, broker, device, lower, length, upper, script=None, screen_name=b""):
+        self.device, self.script = device, script
+        self.lower, self.length, self.upper = lower, length, upper
+        self.requests = []
+        self._presence = f"smarttrace/city/presence/{device}"
+        super().__init__(
+            broker, "smarttrace/city/all", f"smarttrace/city/to/{device}", will=self._presence
+        )
+        self.publish(self._presence, b"ST/1 USER\n" + screen_name, retain=True)
+        self.settle()
+
+    def take(self, topic, payload):
+        line, _, self.body = payload.partition(b"\n")
+        _, verb, self.query_id = line.decode().split()
+        self.requests.append(verb)
+        reply = {
+            "UB": f"ST/1 +OK {self.query_id} {self.upper} 0",
+            "UB+LB": f"ST/1 +OK {self.query_id} {self.upper} {self.lower}",
+            "LCSS": f"ST/1 VAL {self.query_id} {self.length}",
+            "RETR": f"ST/1 -ERR {self.query_id} denied",
+        }[verb]
+        if self.script:
+            self.script(self, verb, reply)
+        else:
+            self.send(reply)
+
+    def send(self, reply):
+        self.publish(f"smarttrace/city/from/{self.device}/{self.query_id}", reply)
+
+    def leave(self):
+        self.publish(self._presence, b"", retain=True)

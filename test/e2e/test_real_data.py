@@ -1,0 +1,92 @@
+"""The main job on public data. Run with -s to see the figures."""
+
+import csv
+import subprocess
+from collections import Counter
+
+from support.crowd import FULL_SORT, add_server, last_run
+
+# Beijing's Chengfu Road eastward, and its North Fourth Ring Road westward.
+BEIJING_ROUTES = [
+    "LINESTRING(116.3095 39.9905, 116.3310 39.9915, 116.3470 39.9920)",
+    "LINESTRING(116.4000 39.9875, 116.3500 39.9855, 116.3100 39.9845)",
+]
+
+
+def read_table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_buses_are_found_on_their_own_route(db, broker, fleet, data, tmp_path):
+    folder = data / "austin-transit"
+    positions = read_table(folder / "vehicle_positions/2017-03-21.csv")
+    trips = {trip["trip_id"]: trip for trip in read_table(folder / "gtfs/trips.txt")}
+    fixes = Counter(row["trip_id"] for row in positions)
+    runs = {id: trips[id] for id, count in fixes.items() if count >= 10 and id in trips}
+    with (tmp_path / "runs.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, positions[0])
+        writer.writeheader()
+        writer.writerows(row for row in positions if row["trip_id"] in runs)
+    fleet(tmp_path / "runs.csv", broker.url(), "--device-column", "trip_id")
+    add_server(db, broker.port)
+
+    db.execute("CREATE TABLE points (shape text, lat float8, lon float8, position int, _ text)")
+    with (folder / "gtfs/shapes.txt").open() as file:
+        db.copy("COPY points FROM STDIN CSV HEADER", file)
+
+    def line_of(trip):
+        return trip["route_id"], trip["direction_id"]
+
+    lines = {trip["shape_id"]: line_of(trip) for trip in runs.values()}
+    busy = [id for id, count in Counter(t["shape_id"] for t in runs.values()).items() if count >= 10]
+    found = db.rows("""
+        SELECT shape, device
+        FROM (SELECT shape, ST_MakeLine(ST_Point(lon, lat) ORDER BY position) AS line
+              FROM points WHERE shape = ANY (%s) GROUP BY shape) AS shapes,
+             topk_nist('city', route_query(line, 100), 10, require_all => true)
+    """, busy)
+    right = sum(line_of(runs[device]) == lines[shape] for shape, device in found)
+
+    print(f"\n{len(runs)} phones, {len(busy)} shapes: {right} of {len(found)} ride that line")
+    assert last_run(db)["answered"] == len(runs) > 1200
+    assert len(found) == 10 * len(busy) > 0
+    assert right >= 0.9 * len(found)
+
+
+def test_geolife_is_ranked_alike_from_a_table_and_from_phones(db, broker, fleet, geolife):
+    db.execute("""
+        CREATE UNLOGGED TABLE positions (device text, time timestamptz, lon float8, lat float8)
+    """)
+    with subprocess.Popen(["smarttrace", "convert", geolife], stdout=subprocess.PIPE) as convert:
+        db.copy("COPY positions FROM STDIN CSV HEADER", convert.stdout)
+    db.execute("""
+        CREATE TABLE histories AS
+        SELECT device, trace_agg(ST_Point(lon, lat), time) AS trace FROM positions GROUP BY device;
+        DROP TABLE positions
+    """)
+    people, fixes, size, on_disk = db.rows("""
+        SELECT count(*), sum(num_fixes(trace)), sum(pg_column_size(trace)),
+               pg_total_relation_size('histories')
+        FROM histories
+    """)[0]
+    print(f"\n{people} people, {fixes} fixes: {size / fixes:.2f} bytes a fix, "
+          f"{on_disk / fixes:.2f} with the table's own overhead")
+    assert (people, fixes > 24_600_000) == (182, True)
+    assert on_disk <= 8 * fixes
+
+    fleet(geolife, broker.url())
+    add_server(db, broker.port)
+    for route in BEIJING_ROUTES:
+        for window in "", ", from_time => '08:00', to_time => '09:00', time_zone => 'PRC'":
+            query = db.value(f"SELECT route_query(%s, 50{window})", route)
+            expected = db.rows(FULL_SORT, query, 10)
+            assert len(expected) == 10
+            for algorithm in "topk_st", "topk_nist", "topk_all":
+                assert expected == db.rows(f"""
+                    SELECT * FROM unnest((SELECT {algorithm}(device, trace, %s, 10) FROM histories))
+                """, query)
+                assert expected == db.rows(
+                    f"SELECT device, score FROM {algorithm}('city', %s, 10)", query
+                )
+                assert last_run(db)["answered"] == 182

@@ -1,0 +1,137 @@
+"""Traces in tables, where a test needs a client: COPY, dumps, notices and cancelling."""
+
+import io
+import re
+import struct
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg2
+import pytest
+
+from support.crowd import ROUTE, add_server, load_histories, make_rows, route_query
+
+
+@pytest.fixture
+def values(db):
+    load_histories(db, make_rows([f"phone-{number}" for number in range(40)]))
+    db.execute("""
+        CREATE TABLE saved (trace trace, query tracequery);
+        INSERT INTO saved
+        SELECT trace, trace_query(trace, 0.1 + 0.2::float8, 4, true, '1.5 s') FROM histories
+        UNION ALL
+        SELECT trace::geometry::trace || 'TRACE()', route_query(
+            %s, 100 / 3.0, '[0001-01-01Z,9999-12-31Z]', '23:59:59.999', '00:00:01', '{2}',
+            'America/St_Johns', true)
+        FROM histories
+        UNION ALL
+        SELECT (lcss_match(query, ST_Force2D(trace::geometry)::trace)).matched_part, query
+        FROM histories, route_query(%s, 50) AS query
+        UNION ALL
+        VALUES ('max_gap=0.001;TRACE((180 90 0001-01-01T00:00:00Z),'
+                '(-180 -90 9999-12-31T23:59:59.999Z))'::trace, NULL::tracequery)
+    """, ROUTE, ROUTE)
+    return db
+
+
+def stored_bytes(db):
+    return [
+        [value and bytes(value) for value in row] for row in
+        db.rows("SELECT trace_send(trace), tracequery_send(query) FROM saved ORDER BY 1, 2")
+    ]
+
+
+@pytest.mark.parametrize("form", ["text", "csv", "binary"])
+def test_values_survive_copy(values, form):
+    before = stored_bytes(values)
+    file = io.BytesIO()
+    values.copy(f"COPY saved TO STDOUT (FORMAT {form})", file)
+    values.execute("TRUNCATE saved")
+    file.seek(0)
+    values.copy(f"COPY saved FROM STDIN (FORMAT {form})", file)
+    assert stored_bytes(values) == before
+
+
+def test_values_and_crowds_survive_a_dump(values, cleanup):
+    add_server(values, 1)
+    name = f"{values.name}_restored"
+    values.execute(f"CREATE DATABASE {name} TEMPLATE template0")
+    dump = subprocess.run(["pg_dump", values.name], check=True, capture_output=True).stdout
+    subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", name], input=dump, check=True)
+    restored = type(values)(name)
+    cleanup.callback(restored.close)
+    assert stored_bytes(restored) == stored_bytes(values)
+    assert restored.rows("SELECT * FROM scores LIMIT 0") == []
+
+
+@pytest.mark.parametrize("column", ["trace", "query"])
+def test_binary_input_is_validated(values, column):
+    whole = next(row for row in stored_bytes(values)[::-1] if row[1])[column == "query"]
+    damaged = [whole[:size] for size in range(0, len(whole), 7)]
+    for value in [*damaged, whole + b"\0", b"\2" + whole[1:]]:
+        file = b"PGCOPY\n\xff\r\n\0" + struct.pack(">iihi", 0, 0, 1, len(value)) + value
+        with pytest.raises(psycopg2.errors.InvalidBinaryRepresentation):
+            values.copy(f"COPY saved ({column}) FROM STDIN BINARY", io.BytesIO(file + b"\xff\xff"))
+
+
+def test_queries_can_be_grouped_and_indexed(values):
+    count = "SELECT count(*) FROM (SELECT DISTINCT {} FROM saved) AS queries"
+    expected = values.value(count.format("query::text"))
+    for disabled in "sort", "hashagg":
+        values.execute(f"RESET ALL; SET enable_{disabled} = off")
+        assert values.value(count.format("query")) == expected
+    values.execute("CREATE INDEX ON saved USING hash (query); SET enable_seqscan = off")
+    assert values.value("SELECT count(*) FROM saved WHERE query = route_query(%s, 50)", ROUTE) == 40
+
+
+def test_the_aggregates_prune(db):
+    load_histories(db, make_rows([f"phone-{number}" for number in range(400)]))
+    query = route_query(db)
+    db.execute("SET client_min_messages = debug1")
+    exact = {}
+    for aggregate in "topk_st", "topk_nist", "topk_all":
+        db.value(f"SELECT {aggregate}(device, trace, %s, 2) FROM histories", query)
+        exact[aggregate] = int(re.search(r"(\d+) exact scores for 400 rows", str(db.notices))[1])
+    assert exact["topk_all"] == 400
+    assert 0 < exact["topk_st"] < 100 and 0 < exact["topk_nist"] < 100
+
+
+@pytest.mark.parametrize("aggregate", ["topk_st", "topk_nist"])
+def test_the_aggregates_memory_does_not_grow_with_the_rows(db, aggregate):
+    """Every row's bound is 1 and its score is not, so that no row can be turned away."""
+    db.execute("""
+        CREATE FUNCTION name_and_measure(n int) RETURNS text LANGUAGE plpgsql AS $$
+        BEGIN
+            IF n % 10000 = 0 THEN
+                RAISE NOTICE '%', (SELECT sum(total_bytes) FROM pg_backend_memory_contexts);
+            END IF;
+            RETURN n;
+        END $$;
+        SET jit = off
+    """)
+    db.value(f"""
+        SELECT {aggregate}(name_and_measure(n), ST_Reverse(%(line)s::geometry)::trace,
+                           route_query(%(line)s, 200), 5)
+        FROM (SELECT generate_series(1, 100000) AS n) AS numbers
+    """, line=ROUTE)
+    sizes = [int(notice.split()[1]) for notice in db.notices]
+    assert len(sizes) == 10 and max(sizes[1:]) < sizes[1] + 100000
+
+
+def test_long_work_can_be_cancelled(db):
+    """Each has a table of 10^13 cells, all of them matches: left alone, it outlasts the wait."""
+    db.execute("""
+        CREATE TABLE big AS
+        SELECT trace_query(part, 50) AS query, eight || part || part AS trace
+        FROM (SELECT trace_agg('POINT(0 0)', to_timestamp(n / 10.0)) AS part
+              FROM generate_series(1, 1000000) AS n) AS still,
+             trace_concat(part, part) AS two, trace_concat(two, two) AS four,
+             trace_concat(four, four) AS eight;
+        SET statement_timeout = '1s'
+    """)
+    for work in (
+        "lcss(query, trace)", "lcss_match(query, trace)", "topk_st('a', trace, query, 1)",
+        "lcss(trace, trace, 50)",
+    ):
+        statement = ThreadPoolExecutor().submit(db.value, f"SELECT {work} FROM big")
+        assert isinstance(statement.exception(timeout=60), psycopg2.errors.QueryCanceled)

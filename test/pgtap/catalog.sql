@@ -1,0 +1,39 @@
+SELECT no_plan();
+
+CREATE VIEW members AS
+SELECT classid, objid, pg_describe_object(classid, objid, 0) AS name
+FROM pg_depend
+WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'smarttrace');
+
+SELECT cmp_ok(count(*)::int, '>', 80, 'the extension''s objects are found') FROM members;
+
+-- Array types and a composite type's relation come with their type.
+SELECT is_empty($$
+    SELECT name FROM members
+    WHERE NOT EXISTS (SELECT FROM pg_description WHERE (classoid, objoid) = (classid, objid))
+      AND name !~ '^composite type|\[\]$'
+$$, 'every object has a comment');
+
+SELECT is_empty($$
+    SELECT name FROM members, pg_identify_object(classid, objid, 0) AS object (type, schema, short)
+    WHERE schema <> 'smarttrace'
+$$, 'every object is in the schema smarttrace');
+
+SELECT is_empty($$
+    SELECT name FROM members JOIN pg_opclass ON classid = 'pg_opclass'::regclass AND oid = objid
+    WHERE NOT amvalidate(oid)
+$$, 'the operator classes are valid');
+
+SELECT set_eq($$
+    SELECT proname::text FROM pg_proc
+    WHERE pronamespace = 'smarttrace'::regnamespace AND proparallel <> 's' AND proname !~ '^crowd_'
+$$, ARRAY['topk_st', 'topk_nist', 'topk_all', 'last_run', 'retrieve_match'],
+'only what concerns a crowd stays out of parallel workers');
+
+SET search_path = '';
+SELECT smarttrace.num_fixes('SRID=3857;LINESTRING(0 0,9 9)'::public.geometry::smarttrace.trace) AS n
+\gset
+RESET search_path;
+SELECT is(:n, 2, 'PostGIS is found with an empty search_path');
+
+SELECT * FROM finish();
