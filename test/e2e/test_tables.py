@@ -57,7 +57,8 @@ def test_values_and_crowds_survive_a_dump(values, cleanup):
     name = f"{values.name}_restored"
     values.execute(f"CREATE DATABASE {name} TEMPLATE template0")
     dump = subprocess.run(["pg_dump", values.name], check=True, capture_output=True).stdout
-    subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", name], input=dump, check=True)
+    restore = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", name]
+    subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
     restored = type(values)(name)
     cleanup.callback(restored.close)
     assert stored_bytes(restored) == stored_bytes(values)
