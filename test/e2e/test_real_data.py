@@ -39,7 +39,8 @@ def test_buses_are_found_on_their_own_route(db, broker, fleet, data, tmp_path):
         return trip["route_id"], trip["direction_id"]
 
     lines = {trip["shape_id"]: line_of(trip) for trip in runs.values()}
-    busy = [id for id, count in Counter(t["shape_id"] for t in runs.values()).items() if count >= 10]
+    runs_on = Counter(trip["shape_id"] for trip in runs.values())
+    busy = [shape for shape, count in runs_on.items() if count >= 10]
     found = db.rows("""
         SELECT shape, device
         FROM (SELECT shape, ST_MakeLine(ST_Point(lon, lat) ORDER BY position) AS line
