@@ -1,5 +1,6 @@
 -- The user's own files come without routes, so trips from histories stand in for them: of a
--- sample, those that most other devices travel too.
+-- sample, those that many other devices share in part. Whole matches do not count, because a
+-- main road or a copied file would fill the ranking with perfect scores.
 CREATE TABLE routes AS
 WITH sampled_devices AS MATERIALIZED (
     SELECT * FROM histories ORDER BY md5(device) LIMIT 60),
@@ -17,10 +18,10 @@ candidates AS MATERIALIZED (
     FROM first_ten_kilometres
     ORDER BY goes_somewhere DESC, md5(device || started) LIMIT 40),
 ranked AS (
-    SELECT *, row_number() OVER (ORDER BY goes_somewhere DESC, popularity DESC NULLS LAST,
-                                          device, started) AS id
+    SELECT *, row_number() OVER (ORDER BY goes_somewhere DESC, shared DESC, device, started) AS id
     FROM candidates, route_query(shape, :epsilon) AS query, LATERAL (
-        SELECT sum(score) AS popularity
-        FROM unnest((SELECT topk_st(histories.device, trace, query, 10) FROM histories))) AS top)
+        SELECT coalesce(sum(score), 0) AS shared
+        FROM unnest((SELECT topk_st(histories.device, trace, query, 10) FROM histories))
+        WHERE score < 0.9) AS top)
 SELECT id::int, format('trip of %s on %s', device, to_timestamp(started)::date) AS name, shape
 FROM ranked WHERE id <= 6 ORDER BY id;

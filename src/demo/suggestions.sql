@@ -1,5 +1,5 @@
 -- Who travels the route the other way?
-SELECT rank, device, score
+SELECT rank, device, round(score::numeric, 2) AS score
 FROM routes, topk_st('city', route_query(ST_Reverse(shape), 50), k => 5)
 WHERE id = 1;
 
@@ -7,8 +7,9 @@ WHERE id = 1;
 SELECT algorithm, asked, rounds, exact_scores, bytes_received, elapsed
 FROM last_run();
 
--- The crowd is a table too: how many phones cover most of each route?
-SELECT name, count(*) FROM routes JOIN scores ON query = route_query(shape, 50)
+-- How many phones cover most of each route?
+SELECT name, count(*)
+FROM routes JOIN scores ON query = route_query(shape, 50)
 WHERE score >= 0.8 GROUP BY name ORDER BY name;
 
 -- Who is online?

@@ -12,12 +12,13 @@ SERVER_USER=()
 open_sandbox() {
     local name descriptors
 
-    # Left alone, TERM and HUP run the EXIT trap at once; a trap of their own would wait for the
-    # command in the foreground.
     SANDBOX=
     POSTGRES_PID=
+
+    # Left alone, TERM and HUP run the EXIT trap at once; a trap of their own would wait for the
+    # command in the foreground. INT needs one, or bash goes on after a command that caught it.
     trap close_sandbox EXIT
-    trap 'exit 130' INT
+    trap 'trap - INT; kill -INT $$' INT
     SANDBOX=$(mktemp -d "${TMPDIR:-/tmp}/smarttrace.XXXXXX")
     SANDBOX=$(realpath "$SANDBOX")
     chmod 711 "$SANDBOX"

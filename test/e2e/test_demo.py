@@ -112,7 +112,7 @@ def test_answer_agrees_with_what_the_commuters_did(demo, db):
     assert 0 < left_out <= min(scores.values()) + slack
 
     fixes = db.value("SELECT count(*) FROM recordings")
-    assert f"500, which hold {fixes:,} GPS fixes" in result.stdout
+    assert f"500 phones with {fixes:,} GPS fixes" in result.stdout
     answered, received = re.search(r"(\d+)(?: \| +\d+){2} \| +(\d+) \|", result.stdout).groups()
     assert answered == "500"
     said = float(re.search(r"phones sent ([\d.]+) kB", result.stdout)[1])
