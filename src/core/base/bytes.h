@@ -22,6 +22,13 @@ typedef struct {
 void *smt_buffer_extend(SmtBuffer *buffer, size_t size);
 void smt_buffer_free(SmtBuffer *buffer);
 
+/* Keeps the memory for another use, and forgets a failure. */
+static inline void smt_buffer_clear(SmtBuffer *buffer)
+{
+    buffer->size = 0;
+    buffer->failed = false;
+}
+
 void smt_put_bytes(SmtBuffer *buffer, const void *bytes, size_t size);
 void smt_put_string(SmtBuffer *buffer, const char *string);
 void smt_put_format(SmtBuffer *buffer, const char *format, ...)

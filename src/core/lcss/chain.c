@@ -152,7 +152,7 @@ bool smt_chain_feed(SmtChain *chain, const SmtChunk *chunk)
 {
     SmtMatcher *matcher = chain->matcher;
 
-    matcher->hits.size = 0;
+    smt_buffer_clear(&matcher->hits);
     for (int64_t lap = 0; lap < chain->region.end_row; lap += matcher->rows) {
         if (!find_hits(chain, chunk, lap))
             return false;

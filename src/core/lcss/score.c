@@ -81,7 +81,7 @@ static bool find_best(SmtMatcher *matcher, SmtTrace *trace, Search *search)
     size_t count;
 
     do {
-        matcher->pieces.size = 0;
+        smt_buffer_clear(&matcher->pieces);
         for (count = 0; count < BATCH_SIZE && smt_next_piece(&scan); count++)
             smt_put_bytes(&matcher->pieces, &scan.piece, sizeof scan.piece);
         if (scan.failed || matcher->pieces.failed || !search_batch(matcher, trace, search))

@@ -197,6 +197,6 @@ bool smt_walk(SmtChain *chain, SmtTrace *trace, const SmtPiece *piece, SmtWalk e
 
 bool smt_collect(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent)
 {
-    matcher->chunks.size = 0;
+    smt_buffer_clear(&matcher->chunks);
     return walk_piece(matcher, NULL, trace, piece, extent);
 }

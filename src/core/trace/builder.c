@@ -6,6 +6,9 @@ static const char *const split_hint = "Split the history over several rows, by y
 
 void smt_builder_init(SmtBuilder *builder, SmtHost *host, bool timed, int64_t max_gap)
 {
+    /* No two times are further apart, and the text form has no number for more. */
+    if (max_gap >= SMT_TIME_MAX - SMT_TIME_MIN)
+        max_gap = SMT_ENDLESS_GAP;
     *builder = (SmtBuilder){.host = host,
                             .timed = timed,
                             .max_gap = timed ? max_gap : SMT_DEFAULT_MAX_GAP,

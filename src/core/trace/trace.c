@@ -30,7 +30,7 @@ static const uint8_t *read_range(SmtTrace *trace, Section section, size_t offset
         size_t length = SMT_MIN(SMT_MAX(size, READ_AHEAD), trace->size - offset);
 
         slice->offset = offset;
-        slice->bytes.size = 0;
+        smt_buffer_clear(&slice->bytes);
         if (!smt_buffer_extend(&slice->bytes, length) ||
             !trace->fetch(trace->source, offset, length, slice->bytes.data)) {
             slice->bytes.size = 0;
