@@ -1,0 +1,111 @@
+/* Bytes, memory and the sort. */
+#include <stdlib.h>
+
+#include "core/base/sort.h"
+#include "support/testing.h"
+
+static void numbers_survive_being_written(void **state)
+{
+    while (next_case(2000)) {
+        uint64_t bits = random_bits();
+        uint64_t value = bits >> random_below(64);
+        int64_t extreme = ONE_OF(INT64_MIN, INT64_MAX, 0, -1, -64, -65, 64);
+        SmtBuffer bytes = new_buffer();
+
+        smt_put_varint(&bytes, value);
+        smt_put_signed(&bytes, extreme);
+        smt_put_fixed(&bytes, value, 3);
+
+        SmtReader reader = smt_reader(bytes.data, bytes.size);
+        assert_int_equal(smt_get_varint(&reader), value);
+        assert_int_equal(smt_get_signed(&reader), extreme);
+        assert_int_equal(smt_get_fixed(&reader, 3), value & 0xffffff);
+        assert_false(reader.failed);
+        assert_int_equal(smt_get_fixed(&reader, 1), 0);
+        assert_true(reader.failed);
+        smt_buffer_free(&bytes);
+    }
+}
+
+static void an_endless_varint_is_refused(void **state)
+{
+    uint8_t bytes[12] = {0};
+    SmtReader reader = smt_reader(bytes, sizeof bytes);
+
+    memset(bytes, 0x80, 10);
+    smt_get_varint(&reader);
+    assert_true(reader.failed);
+}
+
+static void a_size_that_overflows_is_not_allocated(void **state)
+{
+    assert_fails(smt_allocate(&test_host, SIZE_MAX / 4 + 2, 4) != NULL, SMT_ERROR_MEMORY, "memory");
+    assert_int_equal(usage.allocations, 0);
+}
+
+static int compare(const void *a, const void *b)
+{
+    return SMT_COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+enum {
+    MANY = 70001
+};
+static uint32_t items[MANY];
+
+static void shuffle_items(void)
+{
+    for (uint32_t i = 0; i < MANY; i++)
+        items[i] = i * 2654435761U;
+}
+
+static void the_sort_equals_qsort(void **state)
+{
+    static const size_t counts[] = {0, 1, 32768, 32769, MANY};
+    static uint32_t expected[MANY];
+
+    while (next_case(4)) {
+        int64_t slope = ONE_OF(0, 1, -1);
+        size_t spread = (size_t)ONE_OF(1, 5, 1000000);
+
+        for (size_t i = 0; i < COUNT_OF(counts); i++) {
+            for (int64_t j = 0; j < MANY; j++)
+                expected[j] = items[j] = (uint32_t)(j * slope) + (uint32_t)random_below(spread);
+            qsort(expected, counts[i], sizeof *expected, compare);
+            assert_succeeds(smt_sort(&test_host, items, counts[i], sizeof *items, compare));
+            assert_true(memcmp(items, expected, sizeof items) == 0);
+        }
+    }
+}
+
+static void the_sort_stops_cleanly_at_every_poll_and_allocation(void **state)
+{
+    shuffle_items();
+    assert_succeeds(smt_sort(&test_host, items, MANY, sizeof *items, compare));
+
+    Usage whole = usage;
+    assert_true(whole.polls > 4 && whole.allocations > 1);
+    for (size_t i = 1; i <= whole.polls + whole.allocations; i++) {
+        bool cancels = i <= whole.polls;
+
+        usage = cancels ? (Usage){.cancelling_poll = i}
+                        : (Usage){.failing_allocation = i - whole.polls};
+        shuffle_items();
+        assert_fails(smt_sort(&test_host, items, MANY, sizeof *items, compare),
+                     cancels ? SMT_ERROR_CANCELLED : SMT_ERROR_MEMORY, "");
+        assert_int_equal(usage.live_bytes, 0);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CORE_TEST(numbers_survive_being_written),
+        CORE_TEST(an_endless_varint_is_refused),
+        CORE_TEST(a_size_that_overflows_is_not_allocated),
+        CORE_TEST(the_sort_equals_qsort),
+        CORE_TEST(the_sort_stops_cleanly_at_every_poll_and_allocation),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
