@@ -202,12 +202,12 @@ static void a_crowd_of_equals_is_not_asked_in_full(void **state)
 
 /* Figures 4 and 5 of the SmartTrace+ paper. It gives no score for A9 and A7, which nobody asks. */
 static const Crowd paper_crowd = {.count = 6,
-                                  .rows = {{"A4", 22, 23, 30},
-                                           {"A2", 21, 22, 27},
-                                           {"A0", 15, 16, 25},
-                                           {"A3", 13, 18, 20},
-                                           {"A9", 14, 14, 18},
-                                           {"A7", 10, 10, 12}}};
+                                  .rows = {{"A4", .lower = 22, .length = 23, .upper = 30},
+                                           {"A2", .lower = 21, .length = 22, .upper = 27},
+                                           {"A0", .lower = 15, .length = 16, .upper = 25},
+                                           {"A3", .lower = 13, .length = 18, .upper = 20},
+                                           {"A9", .lower = 14, .length = 14, .upper = 18},
+                                           {"A7", .lower = 10, .length = 10, .upper = 12}}};
 
 static void check_paper_example(SmtAlgorithm algorithm, const uint32_t *rounds)
 {

@@ -5,7 +5,11 @@
 #include <simde/x86/avx512/cmple.h>
 #include <simde/x86/avx512/loadu.h>
 #include <simde/x86/avx512/set1.h>
-#include <simde/x86/avx512/sub.h>
+
+/* The instruction wraps, but SIMDe subtracts with sign, which overflows. */
+typedef uint32_t Lanes __attribute__((vector_size(64)));
+#undef _mm512_sub_epi32
+#define _mm512_sub_epi32(a, b) ((__m512i)((Lanes)(a) - (Lanes)(b)))
 
 #define AVX512
 #define smt_avx512_kernel emulated_avx512_kernel
