@@ -80,7 +80,7 @@ lint:
 	@$(RUN) src/scripts/lint
 
 dist:
-	@test -e .git || { echo "make dist packs the latest commit, so it needs a git clone." >&2; exit 1; }
+	@test -e .git || { echo "make dist packs a commit, so it needs a git clone." >&2; exit 1; }
 	@git diff --quiet HEAD || echo "Changes that are not committed are left out." >&2
 	git archive --prefix=$(ARCHIVE)/ --output=$(ARCHIVE).tar.gz HEAD
 
