@@ -85,12 +85,11 @@ static void kernels_find_the_points_inside_the_chosen_boxes(void **state)
         }
         for (size_t i = 0; test_kernel(i); i++) {
             uint64_t masks[SMT_GROUP_SIZE];
-            const uint64_t *mask = masks;
 
             test_kernel(i)->match(&group, chosen, &points, count, masks);
             for (size_t box = 0; box < SMT_GROUP_SIZE; box++) {
                 if (chosen >> box & 1)
-                    assert_int_equal(*mask++ & smt_bit_range(0, count),
+                    assert_int_equal(masks[box] & smt_bit_range(0, count),
                                      points_inside(boxes[box], &points, count));
             }
         }

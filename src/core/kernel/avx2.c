@@ -66,7 +66,7 @@ AVX2 static void match(const SmtBoxGroup *boxes, uint64_t chosen, const SmtPoint
             outside |= lane_bits(_mm256_or_si256(beyond(load(points->lon + i), west, width),
                                                  beyond(load(points->lat + i), south, height)))
                        << i;
-        *masks++ = ~outside;
+        masks[box] = ~outside;
     }
 }
 

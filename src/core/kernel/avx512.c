@@ -62,7 +62,7 @@ AVX512 static void match(const SmtBoxGroup *boxes, uint64_t chosen, const SmtPoi
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++)
             mask |= (within(lons[i], west, width) & within(lats[i], south, height)) << 16 * i;
-        *masks++ = mask;
+        masks[box] = mask;
     }
 }
 

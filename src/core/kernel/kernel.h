@@ -29,7 +29,7 @@ typedef struct {
     /* One bit for each of the first count boxes: does it overlap this one? */
     uint64_t (*overlapping)(const SmtBoxGroup *boxes, uint32_t count, SmtBox box);
 
-    /* For each chosen box in turn, writes the mask of the points inside it. */
+    /* For each chosen box, sets the mask with its index to the points inside it. */
     void (*match)(const SmtBoxGroup *boxes, uint64_t chosen, const SmtPointGroup *points,
                   uint32_t count, uint64_t *masks);
 } SmtKernel;

@@ -64,7 +64,7 @@ static void match(const SmtBoxGroup *boxes, uint64_t chosen, const SmtPointGroup
             mask |= lane_bits(four_inside(boxes, box, points, i),
                               four_inside(boxes, box, points, i + 4))
                     << i;
-        *masks++ = mask;
+        masks[box] = mask;
     }
 }
 

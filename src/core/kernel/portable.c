@@ -34,7 +34,7 @@ static void match(const SmtBoxGroup *boxes, uint64_t chosen, const SmtPointGroup
         for (uint32_t i = 0; i < count; i++)
             flags[i] = ((uint32_t)points->lon[i] - boxes->west[box] <= boxes->width[box]) &
                        ((uint32_t)points->lat[i] - boxes->south[box] <= boxes->height[box]);
-        *masks++ = pack_flags(flags);
+        masks[box] = pack_flags(flags);
     }
 }
 

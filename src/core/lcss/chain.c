@@ -2,14 +2,24 @@
  * A row of the LCSS table rises by 0 or 1 from cell to cell, so 64 cells fit a word, and one
  * addition turns a row into the next (Crochemore et al. 2001, Hyyrö 2004). Here the word spans
  * a chunk of the trip, and each row keeps the carry of its addition for the next chunk. The
- * memory is a bit for each row, and rows that match nothing in a chunk are not visited.
+ * memory is a bit for each row, and rows far from a chunk are not visited.
  */
 #include "core/lcss/chain.h"
 
+/* The matches of neighbouring rows, from one that has some to one that has some. */
 typedef struct {
-    int64_t row;
-    uint64_t mask;
-} Hit;
+    int64_t row; /* of masks[first], counted in the chain's direction */
+    int first;
+    int end;
+    uint64_t masks[SMT_GROUP_SIZE];
+} Strip;
+
+/* How far a chain has come through the rows of one chunk. */
+typedef struct {
+    SmtChain *chain;
+    uint64_t flat; /* the columns at which the current row does not rise */
+    int64_t next_row;
+} Descent;
 
 void smt_chunk_summarise(SmtChunk *chunk)
 {
@@ -50,40 +60,46 @@ static uint64_t in_time(const SmtChunk *chunk, int64_t time, int64_t tolerance)
     return smt_bit_range(early, not_late);
 }
 
-/* Appends the matches of the lap whose first row has this number. */
-static bool find_hits(const SmtChain *chain, const SmtChunk *chunk, int64_t lap)
+static void keep_allowed(const SmtChain *chain, const SmtChunk *chunk, int64_t base, Strip *strip)
 {
-    SmtMatcher *matcher = chain->matcher;
-    const SmtQuery *query = matcher->query;
+    const SmtQuery *query = chain->matcher->query;
     const SmtRegion *region = &chain->region;
     int64_t origin = chunk->first_column;
     uint64_t columns = smt_bit_range(region->first_column - origin,
                                      SMT_MIN(region->end_column - origin, chunk->count));
-    SmtRowScan scan = smt_scan_rows(
-        matcher, &chunk->summary, SMT_MAX(region->first_row, origin - region->high) - lap,
-        SMT_MIN(region->end_row, origin + chunk->count - region->low) - lap);
 
-    while (smt_next_rows(&scan)) {
-        uint64_t masks[SMT_GROUP_SIZE];
-        Hit hits[SMT_GROUP_SIZE];
-        size_t count = 0;
-
-        matcher->kernel->match(&matcher->row_boxes[scan.group], scan.rows, &chunk->points,
-                               chunk->count, masks);
-        for (const uint64_t *next = masks; scan.rows; scan.rows &= scan.rows - 1) {
-            int64_t row = (int64_t)scan.group * 64 + __builtin_ctzll(scan.rows);
-            uint64_t mask = *next++ & columns;
-
-            if (query->delta != SMT_UNLIMITED)
-                mask &= smt_bit_range(row + region->low - origin, row + region->high - origin + 1);
-            if (query->tolerance != SMT_UNLIMITED && mask)
-                mask &= in_time(chunk, smt_query_points(query)[row].time, query->tolerance);
-            hits[count] = (Hit){lap + row - region->first_row, mask};
-            count += mask != 0;
-        }
-        smt_put_bytes(&matcher->hits, hits, count * sizeof *hits);
+    for (int i = strip->first; columns != UINT64_MAX && i < strip->end; i++)
+        strip->masks[i] &= columns;
+    for (int i = strip->first; query->delta != SMT_UNLIMITED && i < strip->end; i++)
+        strip->masks[i] &=
+            smt_bit_range(base + i + region->low - origin, base + i + region->high - origin + 1);
+    for (int i = strip->first; query->tolerance != SMT_UNLIMITED && i < strip->end; i++) {
+        if (strip->masks[i])
+            strip->masks[i] &=
+                in_time(chunk, smt_query_points(query)[base + i].time, query->tolerance);
     }
-    return !matcher->hits.failed;
+}
+
+/* False if none of the scan's current rows matches. The lap is the number of its first row. */
+static bool match_strip(const SmtChain *chain, const SmtChunk *chunk, const SmtRowScan *scan,
+                        int64_t lap, Strip *strip)
+{
+    const SmtMatcher *matcher = chain->matcher;
+    int64_t base = (int64_t)scan->group * SMT_GROUP_SIZE;
+
+    strip->first = __builtin_ctzll(scan->rows);
+    strip->end = 64 - __builtin_clzll(scan->rows);
+    if (scan->rows != smt_bit_range(strip->first, strip->end))
+        memset(strip->masks, 0, sizeof strip->masks);
+    matcher->kernel->match(&matcher->row_boxes[scan->group], scan->rows, &chunk->points,
+                           chunk->count, strip->masks);
+    keep_allowed(chain, chunk, base, strip);
+    while (strip->first < strip->end && !strip->masks[strip->first])
+        strip->first++;
+    while (strip->first < strip->end && !strip->masks[strip->end - 1])
+        strip->end--;
+    strip->row = lap + base + strip->first - chain->region.first_row;
+    return strip->first < strip->end;
 }
 
 static uint64_t reverse_bits(uint64_t bits)
@@ -94,22 +110,24 @@ static uint64_t reverse_bits(uint64_t bits)
     return __builtin_bswap64(bits);
 }
 
-static void reverse_hits(Hit *hits, size_t count, int64_t rows)
+static void reverse_strip(Strip *strip, const SmtRegion *region)
 {
-    for (size_t i = 0; i < (count + 1) / 2; i++) {
-        Hit first = hits[i];
-        Hit last = hits[count - 1 - i];
+    strip->row = region->end_row - region->first_row - strip->row - (strip->end - strip->first);
+    for (int low = strip->first, high = strip->end - 1; low <= high; low++, high--) {
+        uint64_t mask = strip->masks[low];
 
-        hits[i] = (Hit){rows - 1 - last.row, reverse_bits(last.mask)};
-        hits[count - 1 - i] = (Hit){rows - 1 - first.row, reverse_bits(first.mask)};
+        strip->masks[low] = reverse_bits(strip->masks[high]);
+        strip->masks[high] = reverse_bits(mask);
     }
 }
 
 /* Rows without a match: each carry among them cancels the chunk's first gain. */
-static uint64_t pass_rows(SmtChain *chain, uint64_t flat, int64_t row, int64_t end)
+static void pass_rows(Descent *descent, int64_t end)
 {
-    for (; row < end && flat != UINT64_MAX; row = (row | 63) + 1) {
-        uint64_t *word = &chain->carries[row / 64];
+    uint64_t flat = descent->flat;
+
+    for (int64_t row = descent->next_row; row < end && flat != UINT64_MAX; row = (row | 63) + 1) {
+        uint64_t *word = &descent->chain->carries[row / 64];
         uint64_t carries = *word & smt_bit_range(row % 64, end - row / 64 * 64);
 
         for (; carries && flat != UINT64_MAX; carries &= carries - 1) {
@@ -117,53 +135,96 @@ static uint64_t pass_rows(SmtChain *chain, uint64_t flat, int64_t row, int64_t e
             flat |= flat + 1;
         }
     }
-    return flat;
+    descent->flat = flat;
 }
 
-static void advance(SmtChain *chain, const Hit *hits, size_t count)
+/* The carry in is shifted out of one word, and the carry out into another. */
+static inline uint64_t add_with_carry(uint64_t a, uint64_t b, uint64_t *in, uint64_t *out)
 {
-    uint64_t flat = UINT64_MAX; /* the columns at which the current row does not rise */
-    int64_t next_row = 0;
+#if defined(__x86_64__)
+    /* Compilers spend twice as many instructions on moving the flag about. */
+    __asm__("shrq $1, %1; adcq %3, %0; adcq %2, %2"
+            : "+&r"(a), "+&r"(*in), "+r"(*out)
+            : "r"(b)
+            : "cc");
+    return a;
+#else
+    uint64_t sum = a + (*in & 1) + b;
 
-    for (size_t i = 0; i < count; i++) {
-        uint64_t row = (uint64_t)hits[i].row;
-        uint64_t *word = &chain->carries[row / 64];
-        uint64_t sum;
+    *in >>= 1;
+    *out = 2 * *out + (((a & b) | ((a | b) & ~sum)) >> 63);
+    return sum;
+#endif
+}
 
-        if (hits[i].row > next_row)
-            flat = pass_rows(chain, flat, next_row, SMT_MIN(hits[i].row, chain->carry_end));
-        next_row = hits[i].row + 1;
+/* Takes rows whose carries share a word. It has no branch, as matches cannot be predicted. */
+static void add_rows(Descent *descent, const uint64_t *masks, int count)
+{
+    uint64_t *word = &descent->chain->carries[descent->next_row / 64];
+    int shift = (int)(descent->next_row % 64);
+    uint64_t flat = descent->flat;
+    uint64_t carries_in = *word >> shift;
+    uint64_t carries_out = 0; /* the latest is the lowest bit */
 
-        uint64_t carry_in = *word >> row % 64 & 1;
-        uint64_t carry_out = __builtin_add_overflow(flat, flat & hits[i].mask, &sum);
-        carry_out |= __builtin_add_overflow(sum, carry_in, &sum);
-        flat = sum | (flat & ~hits[i].mask);
-        *word ^= (carry_in ^ carry_out) << row % 64;
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++) {
+        uint64_t matched = flat & masks[i];
+
+        flat = add_with_carry(flat, matched, &carries_in, &carries_out) | (flat ^ matched);
     }
-    chain->gains = ~pass_rows(chain, flat, next_row, chain->carry_end);
-    chain->length += (uint32_t)__builtin_popcountll(chain->gains);
-    if (count > 0) {
-        chain->carry_start = SMT_MIN(chain->carry_start, (uint32_t)hits[0].row);
-        chain->carry_end = SMT_MAX(chain->carry_end, (uint32_t)next_row);
+    *word &= ~smt_bit_range(shift, shift + count);
+    *word |= reverse_bits(carries_out) >> (64 - count) << shift;
+    descent->flat = flat;
+    descent->next_row += count;
+}
+
+static void add_strip(Descent *descent, const Strip *strip)
+{
+    SmtChain *chain = descent->chain;
+
+    pass_rows(descent, SMT_MIN(strip->row, chain->carry_end));
+    descent->next_row = strip->row;
+    for (int first = strip->first; first < strip->end;) {
+        int count = SMT_MIN(strip->end - first, 64 - (int)(descent->next_row % 64));
+
+        add_rows(descent, strip->masks + first, count);
+        first += count;
     }
+    chain->carry_start = SMT_MIN(chain->carry_start, (uint32_t)strip->row);
+    chain->carry_end = SMT_MAX(chain->carry_end, (uint32_t)descent->next_row);
 }
 
 bool smt_chain_feed(SmtChain *chain, const SmtChunk *chunk)
 {
     SmtMatcher *matcher = chain->matcher;
+    const SmtRegion *region = &chain->region;
+    int64_t first_row = SMT_MAX(region->first_row, chunk->first_column - region->high);
+    int64_t end_row = SMT_MIN(region->end_row, chunk->first_column + chunk->count - region->low);
+    Descent descent = {chain, UINT64_MAX, 0};
+    SmtBuffer *waiting = &matcher->strips; /* rows are found in order, so backward ones wait */
+    Strip strip;
 
-    smt_buffer_clear(&matcher->hits);
-    for (int64_t lap = 0; lap < chain->region.end_row; lap += matcher->rows) {
-        if (!find_hits(chain, chunk, lap))
-            return false;
+    smt_buffer_clear(waiting);
+    for (int64_t lap = 0; lap < end_row; lap += matcher->rows) {
+        SmtRowScan scan = smt_scan_rows(matcher, &chunk->summary, first_row - lap, end_row - lap);
+
+        while (smt_next_rows(&scan)) {
+            if (!match_strip(chain, chunk, &scan, lap, &strip))
+                continue;
+            if (chain->direction == SMT_FORWARD)
+                add_strip(&descent, &strip);
+            else
+                smt_put_bytes(waiting, &strip, sizeof strip);
+        }
     }
-
-    Hit *hits = (Hit *)matcher->hits.data;
-    size_t count = matcher->hits.size / sizeof *hits;
-    if (chain->direction == SMT_BACKWARD)
-        reverse_hits(hits, count, chain->region.end_row - chain->region.first_row);
-    advance(chain, hits, count);
-    return smt_proceed(matcher->host);
+    for (size_t i = waiting->size / sizeof strip; i > 0; i--) {
+        reverse_strip((Strip *)waiting->data + i - 1, region);
+        add_strip(&descent, (Strip *)waiting->data + i - 1);
+    }
+    pass_rows(&descent, chain->carry_end);
+    chain->gains = ~descent.flat;
+    chain->length += (uint32_t)__builtin_popcountll(chain->gains);
+    return !waiting->failed && smt_proceed(matcher->host);
 }
 
 int64_t smt_chain_rows(const SmtChain *chain)

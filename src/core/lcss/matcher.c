@@ -36,7 +36,7 @@ bool smt_matcher_init(SmtMatcher *matcher, const SmtQuery *query, const SmtKerne
                             .query = query,
                             .kernel = kernel,
                             .rows = smt_query_size(query),
-                            .hits = {.host = host},
+                            .strips = {.host = host},
                             .pieces = {.host = host},
                             .chunks = {.host = host}};
     matcher->row_boxes =
@@ -50,13 +50,18 @@ bool smt_matcher_init(SmtMatcher *matcher, const SmtQuery *query, const SmtKerne
     return place_boxes(matcher);
 }
 
+void smt_matcher_release_scratch(SmtMatcher *matcher)
+{
+    smt_buffer_free(&matcher->strips);
+    smt_buffer_free(&matcher->pieces);
+    smt_buffer_free(&matcher->chunks);
+}
+
 void smt_matcher_free(SmtMatcher *matcher)
 {
     smt_free(matcher->host, matcher->row_boxes);
     smt_free(matcher->host, matcher->seen);
-    smt_buffer_free(&matcher->hits);
-    smt_buffer_free(&matcher->pieces);
-    smt_buffer_free(&matcher->chunks);
+    smt_matcher_release_scratch(matcher);
     *matcher = (SmtMatcher){0};
 }
 

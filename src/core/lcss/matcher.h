@@ -21,7 +21,7 @@ typedef struct {
     /* Scratch space, kept to spare allocations. A call that fails may leave anything in it. */
     uint64_t *seen;       /* a bit for each row */
     uint64_t *carries[2]; /* alike, of a forward and a backward chain */
-    SmtBuffer hits;
+    SmtBuffer strips;
     SmtBuffer pieces;
     SmtBuffer chunks;
 } SmtMatcher;
@@ -29,6 +29,9 @@ typedef struct {
 /* The query must outlive the matcher. Free it whether this fails or not. */
 bool smt_matcher_init(SmtMatcher *matcher, const SmtQuery *query, const SmtKernel *kernel);
 void smt_matcher_free(SmtMatcher *matcher);
+
+/* For a matcher that is one of many, and will lie idle. */
+void smt_matcher_release_scratch(SmtMatcher *matcher);
 
 static inline size_t smt_words(uint32_t bits)
 {
