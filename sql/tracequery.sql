@@ -20,6 +20,8 @@ SELECT route_query(:street, 100, from_time => '00:00', to_time => '24:00', durin
                    weekdays => '{1,2,3,4,5,6,7}', time_zone => 'Asia/Tokyo')
      = route_query('MULTILINESTRING M ((0 0 5,0.009 0 6))', 100) AS same;
 
+SELECT route_query(:street, 100, to_time => '00:00') = route_query(:street, 100) AS same;
+
 -- Parts that meet are one route
 SELECT route_query('MULTILINESTRING((0 0,0.004 0),(0.004 0,0.009 0))', 100)::text ~ 'length=1000.7';
 

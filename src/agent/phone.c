@@ -121,6 +121,8 @@ static void go_offline(SmtPhone *phone, const char *reason)
         return;
     if (was_online && now - phone->since >= STEADY_MS)
         phone->failures = 0;
+    if (was_online && phone->failures > 1)
+        reason = "it keeps ending the connection, as it does when two agents share a device id";
     phone->address = 0;
     phone->next_dial += back_off(phone->failures++);
     phone->tell(phone, phone->refusal ? SMT_WAS_REFUSED : SMT_WENT_OFFLINE,

@@ -1,5 +1,6 @@
 #include "pg/module.h"
 
+#include "access/detoast.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 
@@ -66,6 +67,15 @@ struct varlena *smt_varlena(const SmtBuffer *bytes)
     SET_VARSIZE(value, VARHDRSZ + bytes->size);
     if (bytes->size > 0)
         memcpy(VARDATA(value), bytes->data, bytes->size);
+    return value;
+}
+
+Datum smt_self_contained(Datum value)
+{
+    struct varlena *bytes = (struct varlena *)DatumGetPointer(value);
+
+    if (VARATT_IS_EXTERNAL(bytes) && !VARATT_IS_EXTERNAL_ONDISK(bytes))
+        return PointerGetDatum(detoast_external_attr(bytes));
     return value;
 }
 

@@ -26,6 +26,9 @@ const SmtKernel *smt_chosen_kernel(void);
 
 struct varlena *smt_varlena(const SmtBuffer *bytes);
 
+/* A varlena that refers to no other memory, and so can be copied. One on disk stays there. */
+Datum smt_self_contained(Datum value);
+
 /* A zeroed struct in fn_extra, which lasts for all calls from one place in a statement. */
 void *smt_call_site(FunctionCallInfo fcinfo, size_t size);
 

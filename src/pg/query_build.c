@@ -1,17 +1,16 @@
 /*
  * route_query and trace_query. Inside an aggregate or a scan they are called for every row, so
- * each call site remembers its last result.
+ * each call site remembers its results.
  */
 #include "pg/query_type.h"
 
 #include "pgtime.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "pg/cache.h"
 #include "pg/geometry.h"
-#include "pg/memo.h"
 #include "pg/times.h"
 #include "pg/trace_type.h"
 
@@ -37,11 +36,7 @@ typedef struct {
     SmtPostgis postgis;
     int16 lengths[MAX_ARGUMENTS];
     bool by_value[MAX_ARGUMENTS];
-
-    MemoryContext context; /* of the rest */
-    SmtMemo arguments[MAX_ARGUMENTS];
-    const pg_tz *session_zone;
-    Datum result; /* or 0 */
+    SmtCache cache;
 } CallSite;
 
 typedef void (*Build)(FunctionCallInfo fcinfo, SmtQuery *query);
@@ -56,31 +51,19 @@ static void describe_arguments(CallSite *site, FunctionCallInfo fcinfo)
         elog(ERROR, "too many arguments for a query");
     for (int i = 0; i < count; i++)
         get_typlenbyval(types[i], &site->lengths[i], &site->by_value[i]);
-    site->context =
-        AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "last tracequery", ALLOCSET_SMALL_SIZES);
 }
 
-static bool is_remembered(const CallSite *site, FunctionCallInfo fcinfo)
+static SmtCached *recall(CallSite *site, FunctionCallInfo fcinfo)
 {
-    bool same = site->result != 0 && site->session_zone == session_timezone;
+    NullableDatum session_zone = {PointerGetDatum(session_timezone), false};
 
-    for (int i = 0; same && i < PG_NARGS(); i++)
-        same = smt_memo_matches(&site->arguments[i], fcinfo->args[i], site->lengths[i],
-                                site->by_value[i]);
-    return same;
-}
-
-static void remember(CallSite *site, FunctionCallInfo fcinfo, Datum result)
-{
-    site->result = 0;
-    MemoryContextReset(site->context);
-
-    MemoryContext caller = MemoryContextSwitchTo(site->context);
+    if (site->lengths[0] == 0)
+        describe_arguments(site, fcinfo);
+    smt_cache_start_key(&site->cache, fcinfo);
+    smt_cache_add_to_key(&site->cache, session_zone, sizeof(Datum), true);
     for (int i = 0; i < PG_NARGS(); i++)
-        site->arguments[i] = smt_memo(fcinfo->args[i], site->lengths[i], site->by_value[i]);
-    site->session_zone = session_timezone;
-    site->result = datumCopy(result, false, -1);
-    MemoryContextSwitchTo(caller);
+        smt_cache_add_to_key(&site->cache, fcinfo->args[i], site->lengths[i], site->by_value[i]);
+    return smt_cache_entry(&site->cache, fcinfo);
 }
 
 static Datum build_query(FunctionCallInfo fcinfo, SmtQueryKind kind, Build build)
@@ -89,10 +72,10 @@ static Datum build_query(FunctionCallInfo fcinfo, SmtQueryKind kind, Build build
 
     if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
         PG_RETURN_NULL();
-    if (!site->context)
-        describe_arguments(site, fcinfo);
-    if (is_remembered(site, fcinfo))
-        return datumCopy(site->result, false, -1);
+
+    SmtCached *cached = recall(site, fcinfo);
+    if (cached->value)
+        return datumCopy(PointerGetDatum(cached->value), false, -1);
 
     SmtHost host = smt_pg_host(CurrentMemoryContext);
     SmtQuery query = smt_new_query(&host, kind, PG_GETARG_FLOAT8(1));
@@ -101,7 +84,9 @@ static Datum build_query(FunctionCallInfo fcinfo, SmtQueryKind kind, Build build
     smt_check(&host, smt_query_normalise(&query));
 
     Datum result = smt_query_datum(&query);
-    remember(site, fcinfo, result);
+    MemoryContext caller = MemoryContextSwitchTo(cached->context);
+    cached->value = DatumGetPointer(datumCopy(result, false, -1));
+    MemoryContextSwitchTo(caller);
     return result;
 }
 

@@ -2,18 +2,16 @@
 #include "pg/query_type.h"
 
 #include "funcapi.h"
-#include "utils/memutils.h"
 
 #include "core/lcss/match.h"
 #include "core/lcss/pairwise.h"
 #include "core/lcss/score.h"
-#include "pg/memo.h"
+#include "pg/cache.h"
 #include "pg/trace_type.h"
 
-/* The latest query of a call site, ready to score. */
+/* A query, ready to score. */
 typedef struct {
     SmtHost host;
-    SmtMemo memo;
     SmtQuery query;
     SmtMatcher matcher;
 } Prepared;
@@ -26,23 +24,20 @@ typedef struct {
 
 static SmtMatcher *prepare(FunctionCallInfo fcinfo, int argument)
 {
-    Prepared *prepared = smt_call_site(fcinfo, sizeof *prepared);
+    SmtCache *cache = smt_call_site(fcinfo, sizeof *cache);
 
-    if (!smt_memo_matches(&prepared->memo, fcinfo->args[argument], -1, false)) {
-        MemoryContext context = prepared->host.context;
+    smt_cache_start_key(cache, fcinfo);
+    smt_cache_add_to_key(cache, fcinfo->args[argument], -1, false);
 
-        if (!context)
-            context = AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "prepared tracequery",
-                                            ALLOCSET_DEFAULT_SIZES);
-        *prepared = (Prepared){.host = smt_pg_host(context)};
-        MemoryContextReset(context);
+    SmtCached *cached = smt_cache_entry(cache, fcinfo);
+    Prepared *prepared = cached->value;
+    if (!prepared) {
+        prepared = MemoryContextAlloc(cached->context, sizeof *prepared);
+        prepared->host = smt_pg_host(cached->context);
         smt_open_query(&prepared->query, &prepared->host, PG_GETARG_DATUM(argument));
         smt_check(&prepared->host,
                   smt_matcher_init(&prepared->matcher, &prepared->query, smt_chosen_kernel()));
-
-        MemoryContext caller = MemoryContextSwitchTo(context);
-        prepared->memo = smt_memo(fcinfo->args[argument], -1, false);
-        MemoryContextSwitchTo(caller);
+        cached->value = prepared;
     }
     prepared->host.status = SMT_OK;
     prepared->matcher.kernel = smt_chosen_kernel();

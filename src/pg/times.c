@@ -140,6 +140,8 @@ void smt_take_window(FunctionCallInfo fcinfo, int first, SmtQuery *query)
         window->from_time = time_of_day(PG_GETARG_TIMEADT(first + ARG_FROM_TIME));
     if (!PG_ARGISNULL(first + ARG_TO_TIME))
         window->to_time = time_of_day(PG_GETARG_TIMEADT(first + ARG_TO_TIME));
+    if (PG_ARGISNULL(first + ARG_FROM_TIME) && window->to_time == 0)
+        window->to_time = SMT_DAY; /* until midnight */
     if (!PG_ARGISNULL(first + ARG_WEEKDAYS))
         window->weekdays = weekdays_of(PG_GETARG_ARRAYTYPE_P(first + ARG_WEEKDAYS));
     if (!PG_ARGISNULL(first + ARG_TIME_ZONE))

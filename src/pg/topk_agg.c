@@ -17,7 +17,6 @@
 
 #include "core/lcss/score.h"
 #include "core/topk/topk.h"
-#include "pg/memo.h"
 #include "pg/trace_type.h"
 
 #define BATCH_ROWS 4096
@@ -34,12 +33,13 @@ enum {
 typedef struct {
     SmtHost host;
     SmtGoal goal;
-    SmtMemo argument; /* the query as it was passed */
+    Datum argument; /* the query as it was passed */
     SmtQuery query;
     SmtMatcher matcher;
 
     SmtTopK batch; /* each candidate owns a trace and a name */
     size_t batch_bytes;
+    size_t *waiting_bytes; /* of all groups' batches, which share work_mem */
 
     SmtBuffer winners; /* SmtRanked, which own their names */
     size_t ranked;     /* this many at the front are distinct and in order */
@@ -65,7 +65,7 @@ static Search *new_search(MemoryContext context, const SmtGoal *goal, Datum quer
 
     search->host = smt_pg_host(context);
     search->goal = *goal;
-    search->argument = smt_memo((NullableDatum){query, false}, -1, false);
+    search->argument = datumCopy(smt_self_contained(query), false, -1);
     search->batch = smt_new_topk(&search->host, goal);
     search->winners.host = &search->host;
     MemoryContextSwitchTo(caller);
@@ -82,6 +82,7 @@ static Search *search_for(FunctionCallInfo fcinfo, const SmtGoal *goal, Datum qu
     if (PG_ARGISNULL(ARG_STATE)) {
         Search *search = new_search(context, goal, query);
 
+        search->waiting_bytes = smt_call_site(fcinfo, sizeof(size_t));
         smt_open_query(&search->query, &search->host, query);
         smt_check(&search->host,
                   smt_matcher_init(&search->matcher, &search->query, smt_chosen_kernel()));
@@ -94,8 +95,8 @@ static Search *search_for(FunctionCallInfo fcinfo, const SmtGoal *goal, Datum qu
                 errmsg("k must be the same for all rows of a group, got %u and %u", search->goal.k,
                        goal->k),
                 errhint("Add it to GROUP BY."));
-    if (!smt_memo_matches(&search->argument, (NullableDatum){query, false}, -1, false) &&
-        !datum_image_eq(search->argument.value, query, false, -1))
+    if (!datumIsEqual(search->argument, query, false, -1) &&
+        !datum_image_eq(search->argument, query, false, -1))
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("the query must be the same for all rows of a group"),
                 errhint("Add the route, or the query itself, to GROUP BY."));
@@ -192,7 +193,9 @@ static void run_batch(Search *search)
     }
     smt_topk_free(batch);
     *batch = smt_new_topk(&search->host, &search->goal);
+    *search->waiting_bytes -= search->batch_bytes;
     search->batch_bytes = 0;
+    smt_matcher_release_scratch(&search->matcher);
 }
 
 /* False if the row cannot rank. Otherwise the entry's length is its lower bound. */
@@ -226,17 +229,20 @@ static void add_row(Search *search, text *device, Datum trace)
     if (!bound_row(search, trace, &entry, &upper))
         return;
     entry = copy_entry(search, &entry);
-    search->batch_bytes += entry.device_size + sizeof(SmtCandidate);
+
+    size_t bytes = entry.device_size + sizeof(SmtCandidate);
     if (entry.length < upper) {
         MemoryContext caller = MemoryContextSwitchTo(search->host.context);
 
-        entry.owner = DatumGetPointer(smt_keep_varlena(trace));
-        search->batch_bytes += VARSIZE_ANY(entry.owner);
+        entry.owner = DatumGetPointer(datumCopy(smt_self_contained(trace), false, -1));
+        bytes += GetMemoryChunkSpace(entry.owner);
         MemoryContextSwitchTo(caller);
     }
     smt_check(&search->host, smt_topk_add(&search->batch, &entry, upper));
+    search->batch_bytes += bytes;
+    *search->waiting_bytes += bytes;
     if (search->batch.candidates.size >= BATCH_ROWS * sizeof(SmtCandidate) ||
-        search->batch_bytes >= (size_t)work_mem * 1024)
+        *search->waiting_bytes >= (size_t)work_mem * 1024)
         run_batch(search);
 }
 
@@ -292,7 +298,7 @@ Datum topk_serial(PG_FUNCTION_ARGS)
     Search *search = settled_search(fcinfo);
     SmtHost host = smt_pg_host(CurrentMemoryContext);
     SmtBuffer bytes = {.host = &host};
-    struct varlena *query = PG_DETOAST_DATUM(search->argument.value);
+    struct varlena *query = PG_DETOAST_DATUM(search->argument);
 
     smt_put_varint(&bytes, search->goal.k);
     smt_put_varint(&bytes, search->rows);
@@ -341,7 +347,7 @@ Datum topk_combine(PG_FUNCTION_ARGS)
     }
 
     const Search *other = (Search *)PG_GETARG_POINTER(1);
-    Search *search = search_for(fcinfo, &other->goal, other->argument.value);
+    Search *search = search_for(fcinfo, &other->goal, other->argument);
     for (size_t i = 0; i < winner_count(other); i++)
         add_winner(search, &winners(other)[i]);
     search->rows += other->rows;

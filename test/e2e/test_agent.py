@@ -103,6 +103,12 @@ def test_it_reconnects_after_the_broker_restarts(db, broker, agent):
     assert phone.output.count("Connection refused") == 1
 
 
+def test_two_agents_on_one_store_are_told_why_they_drop_out(broker, agent):
+    first = agent(broker.url())
+    agent(broker.url())
+    first.wait_for_line(lambda line: "share a device id" in line)
+
+
 class Asker(Client):
     """The coordinator's side, one message at a time."""
 

@@ -1,6 +1,10 @@
 """The main job: real agents behind a real broker give what a full sort of their traces gives."""
 
+import os
+import shutil
+import signal
 import struct
+import subprocess
 
 import pytest
 
@@ -8,6 +12,7 @@ from support.crowd import (
     FULL_SORT, ROUTE, add_server, as_csv, last_run, load_histories, make_rows, route_query,
 )
 from support.mqtt import Client
+from support.processes import free_port
 
 AWKWARD = ["a/b", "+", "#", "$SYS", "it's \"x\"", "%41", "A", "żółw 🐢", "a.b", "x" * 255]
 DEVICES = AWKWARD + [f"phone-{number}" for number in range(110)]
@@ -158,7 +163,7 @@ def test_devices_lists_names_as_they_are(city):
     "ORDER BY score DESC, device LIMIT 4 OFFSET 3",
     "ORDER BY rank LIMIT ALL OFFSET 90",
     "ORDER BY rank LIMIT (SELECT 3)",
-    "ORDER BY score DESC FETCH FIRST 4 ROWS WITH TIES",
+    "ORDER BY rank, screen_name LIMIT 4",
     "ORDER BY score, device LIMIT 5",
     "ORDER BY score DESC, device DESC LIMIT 7",
     "AND score >= %(cut)s::float8", "AND score > %(cut)s::float8", "AND score = %(cut)s::float8",
@@ -178,7 +183,36 @@ def test_pushdown_changes_no_answer(city, rest):
     select = "SELECT rank, device, score FROM {} WHERE query = %(q)s " + rest
     expected = city.rows(select.format("copied"), q=query, cut=cut)
     assert expected
-    assert sorted(city.rows(select.format("scores"), q=query, cut=cut)) == sorted(expected)
+    assert city.rows(select.format("scores"), q=query, cut=cut) == expected
+
+
+@pytest.mark.parametrize("select", [
+    "SELECT rank, n FROM {} ORDER BY rank, n",
+    "SELECT rank, n FROM {} ORDER BY score DESC, device, n DESC LIMIT 5",
+    "SELECT rank, n, count(*) FROM {} GROUP BY rank, n ORDER BY rank, n",
+    "SELECT DISTINCT rank, n FROM {} ORDER BY rank, n",
+    "SELECT rank, n, row_number() OVER (PARTITION BY rank ORDER BY n) FROM {} ORDER BY 1, 2, 3",
+    "SELECT rank, generate_series(2, 1, -1) AS m FROM {} ORDER BY rank, m LIMIT 3",
+])
+def test_rows_that_a_join_repeats_are_still_sorted(city, select):
+    query = route_query(city)
+    city.execute("CREATE TABLE copied AS SELECT * FROM scores WHERE query = %s", query)
+    for others in "(VALUES (3), (1), (2), (1))", "(VALUES (1))":
+        rows = [
+            city.rows(select.format(f"{table}, {others} AS v (n) WHERE query = %s"), query)
+            for table in ("scores", "copied")
+        ]
+        assert rows[0] == rows[1] != []
+
+
+def test_ties_with_the_last_row_are_fetched(city):
+    query = route_query(city)
+    ranking = city.rows(FULL_SORT, query, None)
+    k = next(k for k in range(1, len(ranking)) if ranking[k - 1][1] == ranking[k][1])
+    assert city.rows("""
+        SELECT device, score FROM scores WHERE query = %s
+        ORDER BY score DESC FETCH FIRST %s ROWS WITH TIES
+    """, query, k) == [row for row in ranking if row[1] >= ranking[k][1]]
 
 
 def scan_of(db, sql, *parameters):
@@ -249,6 +283,36 @@ def test_it_works_read_only_and_in_a_procedure(city):
     assert city.value("SELECT device FROM topk_st('city', %s, 1)", query) == expected
 
 
+@pytest.fixture
+def start_standby(db, spawn, public_path, cleanup):
+    def start():
+        folder, port = public_path / "standby", free_port()
+        subprocess.run(["pg_basebackup", "-R", "-c", "fast", "-N", "-D", folder], check=True)
+        owner = os.stat(db.value("SHOW data_directory"))
+        as_owner = {}
+        if owner.st_uid != os.getuid():
+            as_owner = {"user": owner.st_uid, "group": owner.st_gid}
+            for path in folder, *folder.rglob("*"):
+                shutil.chown(path, **as_owner)
+        program = os.environ["SANDBOX"] + "/stage" + os.path.dirname(shutil.which("initdb"))
+        server = spawn(f"{program}/postgres", "-D", folder, "-p", port, cwd=folder,
+                       env={**os.environ, "LC_ALL": "C"}, **as_owner)
+        cleanup.callback(server.stop, signal.SIGQUIT)
+        server.wait_for_line(lambda line: "ready to accept read" in line)
+        return port
+
+    return start
+
+
+def test_it_works_on_a_standby(city, start_standby):
+    query = route_query(city)
+    standby = city.connect(port=start_standby())
+    assert standby.value("SELECT pg_is_in_recovery()")
+    for algorithm in ALGORITHMS:
+        rows = standby.rows(f"SELECT device, score FROM {algorithm}", query, 5)
+        assert rows == city.rows(FULL_SORT, query, 5)
+
+
 def test_a_scan_without_a_query_wakes_no_phone(city, broker, cleanup):
     listener = Client(broker, "smarttrace/city/all", "smarttrace/city/to/+")
     cleanup.callback(listener.close)
@@ -270,6 +334,8 @@ def test_crowds_on_one_broker_stay_apart(city, broker, fleet, tmp_path):
     city.execute("ALTER SERVER city OPTIONS (SET crowd 'ctiy')")
     assert city.rows("SELECT * FROM topk_st('city', %s)", route_query(city)) == []
     assert "no phone is online" in city.notices[0] and "ctiy" in city.notices[0]
+    with pytest.raises(Exception, match="no phone is online"):
+        city.rows("SELECT * FROM topk_st('city', %s, require_all => true)", route_query(city))
 
 
 def test_a_name_that_the_database_cannot_spell_fails_no_query(city, broker, cleanup):

@@ -94,6 +94,7 @@ def test_the_search_goes_on_without_its_best_candidates(
     crowd(timeout, A4=when_scored(script), A2=when_scored(script))
     assert top_two(db, algorithm) == [("A3", 18), ("A0", 16)]
     assert f"2 of 6 phones did not answer: {2 - declined} timed out" in db.notices[0]
+    assert ('"A4"' in db.notices[0]) == (declined == 0)
     run = last_run(db)
     assert (run["answered"], run["declined"], run["complete"]) == (4, declined, False)
 

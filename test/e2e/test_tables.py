@@ -119,6 +119,35 @@ def test_the_aggregates_memory_does_not_grow_with_the_rows(db, aggregate):
     assert len(sizes) == 10 and max(sizes[1:]) < sizes[1] + 100000
 
 
+def test_groups_share_work_mem(db):
+    db.execute("SET work_mem = '1MB'; SET enable_sort = off; SET jit = off")
+    plan = db.value("""
+        EXPLAIN (ANALYZE, FORMAT JSON)
+        SELECT topk_st(n::text, ST_Reverse(%(line)s::geometry)::trace, route_query(%(line)s, 200), 3)
+        FROM generate_series(1, 100000) AS n GROUP BY n %% 40
+    """, line=ROUTE)[0]["Plan"]
+    assert plan["Strategy"] == "Hashed" and plan["Peak Memory Usage"] < 3 * 1024
+
+
+@pytest.mark.parametrize("work_mem", ["64kB", "64MB"])
+def test_queries_may_change_with_every_row(db, work_mem):
+    load_histories(db, make_rows([f"phone-{number}" for number in range(10)]))
+    score = "lcss(route_query(%(line)s, epsilon), trace)"
+    expected = [
+        row for epsilon in range(20, 320) for row in db.rows(
+            f"SELECT device, epsilon, {score} FROM histories, abs(%(epsilon)s) AS epsilon",
+            line=ROUTE, epsilon=epsilon,
+        )
+    ]
+    db.execute("SET work_mem = %s", work_mem)
+    assert sorted(expected) == sorted(db.rows(f"""
+        SELECT device, epsilon, {score}
+        FROM (SELECT *, generate_series(20, 319) AS epsilon FROM histories) AS pairs
+    """, line=ROUTE))
+    if work_mem == "64MB":  # each route is built once, as the warnings for the short ones show
+        assert len(db.notices) == len(set(db.notices)) > 0
+
+
 def test_long_work_can_be_cancelled(db):
     """Each has a table of 10^13 cells, all of them matches: left alone, it outlasts the wait."""
     db.execute("""

@@ -29,6 +29,12 @@ static void stop_waiting(SmtConversation *conversation, SmtPhone *phone)
     conversation->awaited--;
 }
 
+static void give_up_on(SmtConversation *conversation, SmtPhone *phone)
+{
+    conversation->timed_out = lappend(conversation->timed_out, phone);
+    stop_waiting(conversation, phone);
+}
+
 static bool take_refusal(SmtConversation *conversation, SmtPhone *phone, SmtReason reason)
 {
     if (reason == SMT_UNKNOWN_QUERY && conversation->body.size > 0) {
@@ -98,10 +104,8 @@ static bool take_message(SmtConversation *conversation, const struct mosquitto_m
         conversation->roster.ignored += !taken;
         return taken;
     }
-    if (phone && phone->awaited && !phone->online) {
-        conversation->timed_out++;
-        stop_waiting(conversation, phone);
-    }
+    if (phone && phone->awaited && !phone->online)
+        give_up_on(conversation, phone);
     return false;
 }
 
@@ -157,18 +161,18 @@ void smt_ask(SmtConversation *conversation, SmtVerb verb, const List *phones, bo
         SmtPhone *phone = lfirst(cell);
 
         phone->answered = phone->has_query = false;
-        phone->awaited = phone->online;
-        conversation->awaited += phone->online;
-        conversation->timed_out += !phone->online;
+        phone->awaited = true;
+        conversation->awaited++;
+        if (!phone->online)
+            give_up_on(conversation, phone);
     }
     if (broadcast)
         send_request(conversation, NULL, true);
     else
         send_to_awaited(conversation, phones, false);
     await_replies(conversation, phones, broadcast);
-
-    conversation->timed_out += conversation->awaited;
-    conversation->awaited = 0;
-    foreach (cell, phones)
-        ((SmtPhone *)lfirst(cell))->awaited = false;
+    foreach (cell, phones) {
+        if (((SmtPhone *)lfirst(cell))->awaited)
+            give_up_on(conversation, lfirst(cell));
+    }
 }

@@ -13,7 +13,7 @@ typedef struct {
 
     int64 rounds;
     int64 declined;
-    int64 timed_out;
+    List *timed_out;       /* SmtPhone */
     SmtReason last_reason; /* of those that declined */
     SmtBuffer matched_part;
 

@@ -1,10 +1,13 @@
 #include "pg/crowd/coordinator.h"
 
+#include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 
 #include "pg/crowd/conversation.h"
 #include "pg/crowd/wait.h"
 #include "pg/module.h"
+
+#define MAX_NAMED 3
 
 typedef struct {
     SmtConversation conversation;
@@ -100,18 +103,39 @@ static void run_search(SmtBroker *broker, void *argument)
         continue;
 }
 
-static void report_absences(const SmtCrowd *crowd, const SmtRun *run, bool require_all)
+static char *name_the_silent(const SmtConversation *conversation)
 {
+    const List *silent = conversation->timed_out;
+    StringInfo names = makeStringInfo();
+
+    for (int i = 0; i < Min(list_length(silent), MAX_NAMED); i++)
+        appendStringInfo(names, "%s\"%s\"", i > 0 ? ", " : "",
+                         ((SmtPhone *)list_nth(silent, i))->device);
+    if (list_length(silent) > MAX_NAMED)
+        appendStringInfo(names, " and %d more", list_length(silent) - MAX_NAMED);
+    return names->data;
+}
+
+static void report_absences(const SmtConversation *conversation, const SmtRun *run,
+                            bool require_all)
+{
+    const SmtCrowd *crowd = conversation->crowd;
+    int level = require_all ? ERROR : WARNING;
+    int code = require_all ? ERRCODE_FDW_ERROR : ERRCODE_WARNING;
+
     if (run->asked == 0)
-        ereport(WARNING, errmsg("no phone is online on server \"%s\"", crowd->server),
+        ereport(level, errcode(code), errmsg("no phone is online on server \"%s\"", crowd->server),
                 errhint("Phones must use the same broker, and the crowd \"%s\".",
                         pg_any_to_server(crowd->crowd, (int)strlen(crowd->crowd), PG_UTF8)));
     else if (smt_answered(run) < run->asked)
-        ereport(require_all ? ERROR : WARNING,
-                errcode(require_all ? ERRCODE_FDW_ERROR : ERRCODE_WARNING),
+        ereport(level, errcode(code),
                 errmsg("%lld of %lld phones did not answer: %lld timed out, %lld declined",
                        (long long)(run->asked - smt_answered(run)), (long long)run->asked,
                        (long long)run->timed_out, (long long)run->declined),
+                run->timed_out > 0
+                    ? errdetail("Gone, or silent for the server's timeout of %d ms: %s.",
+                                crowd->timeout, name_the_silent(conversation))
+                    : 0,
                 require_all
                     ? errhint("Without require_all, the phones that answered are ranked.")
                     : errhint("The ranking is exact over the others. last_run() has the counts."));
@@ -135,14 +159,14 @@ SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const Sm
 
     run.asked = list_length(conversation->roster.phones);
     run.declined = conversation->declined;
-    run.timed_out = conversation->timed_out;
+    run.timed_out = list_length(conversation->timed_out);
     run.ignored = conversation->roster.ignored;
     run.rounds = conversation->rounds;
     run.exact_scores = search.exact_scores;
     run.elapsed = smt_now() - start;
     last_run = run;
     has_last_run = true;
-    report_absences(crowd, &run, require_all);
+    report_absences(conversation, &run, require_all);
     return (SmtRanking){run, search.query_size, (SmtRanked *)rows.data,
                         rows.size / sizeof(SmtRanked)};
 }
@@ -177,7 +201,7 @@ static void explain_no_match(const SmtConversation *conversation, const char *de
 {
     if (conversation->roster.phones == NIL)
         ereport(WARNING, errmsg("device \"%s\" is not online", device));
-    else if (conversation->timed_out > 0)
+    else if (conversation->timed_out != NIL)
         ereport(WARNING, errmsg("device \"%s\" did not answer", device));
     else if (conversation->declined == 0)
         return;

@@ -107,17 +107,15 @@ static bool sorts_by(const RelOptInfo *rel, const PathKey *key, SmtCrowdColumn c
     return false;
 }
 
-/* How many of the keys the ranking's own order satisfies. */
-static int keys_in_order(const RelOptInfo *rel, List *keys)
+/* How many of the first keys are the ranking's own order, and whether they leave no ties. */
+static int keys_in_order(const RelOptInfo *rel, List *keys, bool *is_total)
 {
     int by_score = keys != NIL && sorts_by(rel, linitial(keys), SMT_COLUMN_SCORE, false);
 
-    /* Rank and device are unique, so no later key can change the order. */
-    if (by_score < list_length(keys) &&
-        (sorts_by(rel, list_nth(keys, by_score), SMT_COLUMN_RANK, true) ||
-         (by_score && sorts_by(rel, lsecond(keys), SMT_COLUMN_DEVICE, true))))
-        return list_length(keys);
-    return by_score;
+    *is_total = by_score < list_length(keys) &&
+                (sorts_by(rel, list_nth(keys, by_score), SMT_COLUMN_RANK, true) ||
+                 (by_score && sorts_by(rel, lsecond(keys), SMT_COLUMN_DEVICE, true)));
+    return by_score + *is_total;
 }
 
 static void get_size(PlannerInfo *root, RelOptInfo *rel, Oid table_id)
@@ -131,8 +129,10 @@ static void get_size(PlannerInfo *root, RelOptInfo *rel, Oid table_id)
 
 static void add_scan_path(PlannerInfo *root, RelOptInfo *rel, Relids outer, bool is_possible)
 {
-    List *order =
-        list_truncate(list_copy(root->query_pathkeys), keys_in_order(rel, root->query_pathkeys));
+    /* No later key may be claimed, even after a unique one: a join above us repeats our rows. */
+    bool is_total;
+    List *order = list_truncate(list_copy(root->query_pathkeys),
+                                keys_in_order(rel, root->query_pathkeys, &is_total));
     Cost cost = is_possible ? COST_OF_ASKING : PROHIBITIVE_COST;
 
     add_path(rel, (Path *)new_scan_path(root, rel, rel->rows, is_possible ? 0 : PG_INT16_MAX, cost,
@@ -204,13 +204,15 @@ static bool can_evaluate_twice(Node *expression)
 static bool limit_applies(PlannerInfo *root, RelOptInfo *rel)
 {
     const Query *query = root->parse;
+    bool is_total;
+    int keys = keys_in_order(rel, root->sort_pathkeys, &is_total);
 
     return query->limitCount && query->limitOption == LIMIT_OPTION_COUNT &&
            can_evaluate_twice(query->limitCount) && can_evaluate_twice(query->limitOffset) &&
            rel->reloptkind == RELOPT_BASEREL && bms_equal(root->all_baserels, rel->relids) &&
            !query->hasAggs && !query->groupClause && !query->groupingSets && !root->hasHavingQual &&
            !query->distinctClause && !query->hasWindowFuncs && !query->hasTargetSRFs &&
-           keys_in_order(rel, root->sort_pathkeys) == list_length(root->sort_pathkeys);
+           (is_total || keys == list_length(root->sort_pathkeys));
 }
 
 static ForeignScan *get_plan(PlannerInfo *root, RelOptInfo *rel, Oid table_id, ForeignPath *path,

@@ -222,7 +222,10 @@ static void find_answer(ForeignScanState *node)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("foreign table \"%s\" cannot be read without a query",
                        RelationGetRelationName(node->ss.ss_currentRelation)),
-                errhint("Add WHERE query = route_query(...), or join query to a table of routes."));
+                errdetail("The query must reach the scan as one value: not through OR, ANY, a "
+                          "VOLATILE function, or a subquery that sorts or groups."),
+                errhint("Add WHERE query = route_query(...), or join query to a table of routes. "
+                        "topk_nist() takes any expression."));
 
     Request request = evaluate_request(node);
     if (scan->has_answer && is_same_request(&request, &scan->request))

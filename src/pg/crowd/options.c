@@ -66,6 +66,14 @@ static const char *as_utf8(const char *value)
     return pg_server_to_any(value, (int)strlen(value), PG_UTF8);
 }
 
+/* One colon comes before a port. An IPv6 address has more. */
+static bool is_host(const char *host)
+{
+    const char *colon = strchr(host, ':');
+
+    return *host && !strpbrk(host, "/[ ") && (!colon || strchr(colon + 1, ':'));
+}
+
 static void read_server_options(List *options, SmtCrowd *crowd)
 {
     ListCell *cell;
@@ -75,8 +83,8 @@ static void read_server_options(List *options, SmtCrowd *crowd)
 
         if (is(option, "host")) {
             crowd->host = defGetString(option);
-            check_value(option, *crowd->host && !strpbrk(crowd->host, "/ "),
-                        "Give a host name or an IP address, not a URL.");
+            check_value(option, is_host(crowd->host),
+                        "Give a host name or an IP address alone. The port is an option too.");
         } else if (is(option, "port")) {
             crowd->port = number_of(option, 0, PG_UINT16_MAX, "A port runs from 1 to 65535.");
         } else if (is(option, "crowd")) {
@@ -84,8 +92,11 @@ static void read_server_options(List *options, SmtCrowd *crowd)
             check_value(option, smt_is_name(crowd->crowd, strlen(crowd->crowd)),
                         "A crowd's name has 1 to 255 bytes, and no control characters.");
         } else if (is(option, "timeout")) {
-            crowd->timeout = number_of(option, GUC_UNIT_MS, MAX_TIMEOUT,
-                                       "Give a duration from 1ms to 1h, such as '5s'.");
+            static const char *const hint = "Give 1ms to 1h, with its unit, such as '5s'.";
+
+            /* A bare 5 would be milliseconds to PostgreSQL, and seconds to most people. */
+            check_value(option, strpbrk(defGetString(option), "smh") != NULL, hint);
+            crowd->timeout = number_of(option, GUC_UNIT_MS, MAX_TIMEOUT, hint);
         } else {
             refuse_name(option, "A server takes host, port, crowd and timeout.");
         }
