@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
@@ -107,8 +106,7 @@ def test_install_from_a_clone(clone, tmp_path, main_job):
 def test_install_from_an_archive(clone, tmp_path, main_job):
     make(clone, "dist")
     (archive,) = clone.glob("smarttrace-*.tar.gz")
-    with tarfile.open(archive) as contents:
-        contents.extractall(tmp_path)
+    run(tmp_path, "tar", "-xzf", archive)
     sources = tmp_path / archive.name.removesuffix(".tar.gz")
     shutil.rmtree(clone)
 
