@@ -48,6 +48,7 @@ static inline void InitMaterializedSRF(FunctionCallInfo fcinfo, int flags)
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#define init_toast_snapshot(snapshot) (*(snapshot) = *get_toast_snapshot())
 #define is_ascending(pathkey) ((pathkey)->pk_cmptype == COMPARE_LT)
 #define new_scan_path(root, rel, rows, disabled, cost, pathkeys, outer)                            \
     create_foreignscan_path(root, rel, NULL, rows, disabled, cost, (cost) + (rows)*cpu_tuple_cost, \

@@ -149,6 +149,7 @@ static void build_example(FunctionCallInfo fcinfo, SmtQuery *query)
     }
     smt_open_lazily(&example, query->host, PG_GETARG_DATUM(EXAMPLE_TRACE));
     smt_check(query->host, smt_query_set_example(query, &example));
+    smt_close_lazy(&example);
     smt_take_window(fcinfo, EXAMPLE_WINDOW, query);
 }
 

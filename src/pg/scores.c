@@ -54,7 +54,7 @@ static void start(Scoring *scoring, FunctionCallInfo fcinfo, int query, int trac
 static void finish(Scoring *scoring, bool succeeded)
 {
     smt_check(scoring->host.status != SMT_OK ? &scoring->host : scoring->matcher->host, succeeded);
-    smt_trace_close(&scoring->trace);
+    smt_close_lazy(&scoring->trace);
 }
 
 PG_FUNCTION_INFO_V1(lcss_score);

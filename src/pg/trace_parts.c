@@ -24,7 +24,7 @@ static SmtTrace header_of(Datum value)
     SmtTrace trace;
 
     smt_open_lazily(&trace, &host, value);
-    smt_trace_close(&trace);
+    smt_close_lazy(&trace);
     return (SmtTrace){.summary = trace.summary,
                       .timed = trace.timed,
                       .max_gap = trace.max_gap,

@@ -1,6 +1,5 @@
 #include "pg/trace_type.h"
 
-#include "access/detoast.h"
 #include "libpq/pqformat.h"
 #include "utils/lsyscache.h"
 
@@ -8,9 +7,7 @@
 #include "core/text/text.h"
 #include "core/trace/builder.h"
 #include "pg/geometry.h"
-
-/* Each slice costs a search of the TOAST index, so a small value is cheaper whole. */
-#define LEAST_SLICED_SIZE 24000
+#include "pg/toast.h"
 
 void smt_open_whole(SmtTrace *trace, SmtHost *host, Datum value)
 {
@@ -19,31 +16,22 @@ void smt_open_whole(SmtTrace *trace, SmtHost *host, Datum value)
     smt_check(host, smt_trace_open(trace, host, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)));
 }
 
-static bool fetch_slice(void *source, size_t offset, size_t size, uint8_t *into)
-{
-    struct varlena *slice = detoast_attr_slice(source, (int32)offset, (int32)size);
-
-    memcpy(into, VARDATA(slice), size);
-    pfree(slice);
-    return true;
-}
-
 void smt_open_lazily(SmtTrace *trace, SmtHost *host, Datum value)
 {
-    struct varlena *stored = (struct varlena *)DatumGetPointer(value);
+    size_t size;
+    SmtToast *toast = smt_toast_open(value, &size);
 
-    if (VARATT_IS_EXTERNAL_ONDISK(stored)) {
-        struct varatt_external pointer;
+    if (toast)
+        smt_check(host, smt_trace_open_sliced(trace, host, smt_toast_read, toast, size));
+    else
+        smt_open_whole(trace, host, value);
+}
 
-        VARATT_EXTERNAL_GET_POINTER(pointer, stored);
-
-        size_t size = VARATT_EXTERNAL_GET_EXTSIZE(pointer);
-        if (!VARATT_EXTERNAL_IS_COMPRESSED(pointer) && size >= LEAST_SLICED_SIZE) {
-            smt_check(host, smt_trace_open_sliced(trace, host, fetch_slice, stored, size));
-            return;
-        }
-    }
-    smt_open_whole(trace, host, value);
+void smt_close_lazy(SmtTrace *trace)
+{
+    if (trace->source)
+        smt_toast_close(trace->source);
+    smt_trace_close(trace);
 }
 
 Datum smt_trace_datum(SmtBuffer *bytes)

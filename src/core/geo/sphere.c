@@ -46,6 +46,11 @@ SmtBox smt_extent_box(const SmtExtent *extent)
     return box;
 }
 
+double smt_widest_ratio(SmtBox box)
+{
+    return box.south > 0 ? cosine(box.south) : box.north < 0 ? cosine(box.north) : 1;
+}
+
 double smt_step_metres(const SmtFix *from, const SmtFix *to)
 {
     double north = (double)to->lat - from->lat;

@@ -57,9 +57,10 @@ static inline uint32_t smt_eastward(int32_t from, int32_t to)
 
 static inline bool smt_boxes_overlap(SmtBox a, SmtBox b)
 {
-    return a.south <= b.north && b.south <= a.north &&
-           (smt_eastward(a.west, b.west) <= smt_eastward(a.west, a.east) ||
-            smt_eastward(b.west, a.west) <= smt_eastward(b.west, b.east));
+    /* Few boxes overlap, but each test alone is a toss-up: one branch, not four. */
+    return (a.south <= b.north) & (b.south <= a.north) &
+           ((smt_eastward(a.west, b.west) <= smt_eastward(a.west, a.east)) |
+            (smt_eastward(b.west, a.west) <= smt_eastward(b.west, b.east)));
 }
 
 /* The change of longitude the short way round. */
@@ -71,6 +72,9 @@ static inline int64_t smt_lon_step(int32_t from, int32_t to)
         return step - SMT_FULL_CIRCLE;
     return step < -SMT_LON_MAX ? step + SMT_FULL_CIRCLE : step;
 }
+
+/* The most that a unit of longitude is of a unit of latitude, anywhere in a box. */
+double smt_widest_ratio(SmtBox box);
 
 /* The length of the line that is straight in longitude and latitude, at its middle latitude. */
 double smt_step_metres(const SmtFix *from, const SmtFix *to);

@@ -141,12 +141,22 @@ bool smt_is_near(const SmtMatcher *matcher, const SmtSummary *summary)
     return smt_next_rows(&scan);
 }
 
-uint32_t smt_see_rows(SmtMatcher *matcher, const SmtSummary *summary, bool *near)
+uint32_t smt_count_near(const SmtMatcher *matcher, const SmtSummary *summary)
+{
+    SmtRowScan scan = smt_scan_rows(matcher, summary, 0, matcher->rows);
+    uint32_t count = 0;
+
+    while (smt_next_rows(&scan))
+        count += (uint32_t)__builtin_popcountll(scan.rows);
+    return count;
+}
+
+uint32_t smt_see_rows(SmtMatcher *matcher, const SmtSummary *summary, uint32_t *near)
 {
     SmtRowScan scan = smt_scan_rows(matcher, summary, 0, matcher->rows);
     uint32_t added = 0;
 
-    for (*near = false; smt_next_rows(&scan); *near = true) {
+    for (*near = 0; smt_next_rows(&scan); *near += (uint32_t)__builtin_popcountll(scan.rows)) {
         added += (uint32_t)__builtin_popcountll(scan.rows & ~matcher->seen[scan.group]);
         matcher->seen[scan.group] |= scan.rows;
     }

@@ -57,8 +57,10 @@ bool smt_next_rows(SmtRowScan *scan);
 
 bool smt_is_near(const SmtMatcher *matcher, const SmtSummary *summary);
 
-/* Adds the rows near a summary to matcher->seen, and counts the new ones. */
-uint32_t smt_see_rows(SmtMatcher *matcher, const SmtSummary *summary, bool *near);
+uint32_t smt_count_near(const SmtMatcher *matcher, const SmtSummary *summary);
+
+/* Adds the rows near a summary to matcher->seen, counts them, and returns how many are new. */
+uint32_t smt_see_rows(SmtMatcher *matcher, const SmtSummary *summary, uint32_t *near);
 void smt_forget_rows(SmtMatcher *matcher);
 
 #endif

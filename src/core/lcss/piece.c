@@ -1,15 +1,60 @@
 #include "core/lcss/piece.h"
 
-/* The upper bound: no chain has more links than there are rows near the piece's blocks. */
+/* Trips are passed over this many at a time, between two chances to be cancelled. */
+#define TRIPS_AT_ONCE 65536
+
+/* Takes up to count of a word's lowest bits off it, and returns how many it lacked. */
+static uint32_t drop_lowest(uint64_t *word, uint32_t count)
+{
+    for (; count > 0 && *word; count--)
+        *word &= *word - 1;
+    return count;
+}
+
+/*
+ * Extends the longest chain there would be if a block matched all the rows near it, as often as
+ * needed, and returns its gain. matcher->seen holds the rows that give a link, up to end_group. A
+ * new one displaces the next later one from an earlier block, and is a gain only if there is none.
+ */
+static uint32_t chain_block(SmtMatcher *matcher, const SmtSummary *summary, uint32_t *end_group,
+                            uint32_t *near)
+{
+    SmtRowScan scan = smt_scan_rows(matcher, summary, 0, matcher->rows);
+    uint64_t *linked = matcher->seen;
+    uint32_t gain = 0;
+    uint32_t group = 0;
+
+    for (*near = 0; smt_next_rows(&scan); *near += (uint32_t)__builtin_popcountll(scan.rows)) {
+        for (; gain > 0 && group < scan.group; group++)
+            gain = drop_lowest(&linked[group], gain);
+
+        uint64_t earlier = linked[scan.group] & ~scan.rows;
+        uint64_t added = scan.rows & ~linked[scan.group];
+        gain = drop_lowest(&earlier, gain);
+        for (uint64_t later; (later = earlier & -(added & -added)); added &= added - 1)
+            earlier ^= later & -later;
+        gain += (uint32_t)__builtin_popcountll(added);
+        linked[scan.group] = earlier | scan.rows;
+        group = scan.group + 1;
+    }
+    for (; gain > 0 && group < *end_group; group++)
+        gain = drop_lowest(&linked[group], gain);
+    *end_group = SMT_MAX(*end_group, group);
+    return gain;
+}
+
+/* The upper bound. A loop may start anywhere, so its rows count in any order. */
 static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
 {
     uint32_t rows = 0;
     uint32_t fixes = 0;
+    uint32_t end_group = 0;
 
+    piece->nearness = 0;
     smt_forget_rows(matcher);
     for (uint32_t i = piece->first_block; i < piece->trip.block_count; i++) {
         SmtBlock block;
-        bool near;
+        uint32_t near;
 
         if (!smt_trace_block(trace, &piece->trip, i, &block))
             return false;
@@ -18,7 +63,9 @@ static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
         if (block.summary.last_time < piece->span.start) {
             piece->first_block = i + 1;
         } else if (smt_boxes_overlap(matcher->box, block.summary.box)) {
-            rows += smt_see_rows(matcher, &block.summary, &near);
+            rows += matcher->query->loop ? smt_see_rows(matcher, &block.summary, &near)
+                                         : chain_block(matcher, &block.summary, &end_group, &near);
+            piece->nearness += near;
             fixes += near ? block.fix_count : 0;
             if (!smt_proceed(matcher->host))
                 return false;
@@ -28,12 +75,12 @@ static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
     return true;
 }
 
-static bool may_match(const SmtMatcher *matcher, const SmtSummary *summary)
+static bool may_beat(const SmtPieceScan *scan, const SmtSummary *summary)
 {
-    const SmtSpan *during = &matcher->query->window.during;
+    const SmtSpan *during = &scan->matcher->query->window.during;
 
-    return smt_boxes_overlap(matcher->box, summary->box) && summary->last_time >= during->start &&
-           summary->first_time < during->end && smt_is_near(matcher, summary);
+    return summary->last_time >= during->start && summary->first_time < during->end &&
+           smt_count_near(scan->matcher, summary) > scan->to_beat;
 }
 
 static bool check_times(const SmtQuery *query, const SmtTrace *trace)
@@ -48,11 +95,11 @@ static bool check_times(const SmtQuery *query, const SmtTrace *trace)
                     windowed ? "time window" : "tolerance");
 }
 
-SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace)
+SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat)
 {
-    SmtPieceScan scan = {matcher, trace, .failed = !check_times(matcher->query, trace)};
+    SmtPieceScan scan = {matcher, trace, to_beat, .failed = !check_times(matcher->query, trace)};
 
-    if (!may_match(matcher, &trace->summary))
+    if (!may_beat(&scan, &trace->summary))
         scan.next_trip = trace->trip_count;
     return scan;
 }
@@ -64,10 +111,17 @@ static bool take_step(SmtPieceScan *scan)
     SmtPiece *piece = &scan->piece;
 
     if (!scan->in_trip) {
+        uint32_t end = SMT_MIN(scan->next_trip + TRIPS_AT_ONCE, scan->trace->trip_count);
+
+        if (!smt_trace_skip_trips(scan->trace, matcher->box, &scan->next_trip, end) ||
+            !smt_proceed(matcher->host))
+            return false;
+        if (scan->next_trip == end)
+            return true;
         if (!smt_trace_trip(scan->trace, scan->next_trip++, &piece->trip))
             return false;
-        if (!may_match(matcher, &piece->trip.summary))
-            return scan->next_trip % 1024 != 0 || smt_proceed(matcher->host);
+        if (!may_beat(scan, &piece->trip.summary))
+            return true;
         piece->first_block = 0;
         piece->span.end = piece->trip.summary.first_time;
     }
@@ -79,9 +133,10 @@ static bool take_step(SmtPieceScan *scan)
 
 bool smt_next_piece(SmtPieceScan *scan)
 {
-    while (!scan->failed && (scan->in_trip || scan->next_trip < scan->trace->trip_count)) {
+    while (!scan->failed && scan->to_beat < scan->matcher->rows &&
+           (scan->in_trip || scan->next_trip < scan->trace->trip_count)) {
         scan->failed = !take_step(scan);
-        if (!scan->failed && scan->in_trip && scan->piece.upper > 0) {
+        if (!scan->failed && scan->in_trip && scan->piece.upper > scan->to_beat) {
             scan->piece.number++;
             return true;
         }

@@ -10,19 +10,21 @@ typedef struct {
     uint32_t first_block; /* the trip's first that reaches the span */
     uint32_t number;      /* in time order, from 1 */
     uint32_t upper;       /* no chain in it is longer */
+    uint64_t nearness;    /* the sum over its blocks of the rows near each */
 } SmtPiece;
 
 /* Finds the pieces that may match, in time order and from the summaries alone. */
 typedef struct {
     SmtMatcher *matcher;
     SmtTrace *trace;
+    uint32_t to_beat; /* pieces whose bound is no higher are passed over; it may be raised */
     uint32_t next_trip;
     bool in_trip;
     bool failed;
     SmtPiece piece;
 } SmtPieceScan;
 
-SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace);
+SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat);
 
 /* False at the end, or with scan->failed set. */
 bool smt_next_piece(SmtPieceScan *scan);
@@ -34,9 +36,11 @@ typedef enum {
 
 /*
  * Feeds a chain the piece's points near the query, bridged if the query is a route, until it
- * reaches the piece's bound. For an example, a point's column is its index in the trip.
+ * reaches the piece's bound or can no longer beat to_beat. For an example, a point's column is its
+ * index in the trip.
  */
-bool smt_walk(SmtChain *chain, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent);
+bool smt_walk(SmtChain *chain, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent,
+              uint32_t to_beat);
 
 /* Puts all those points into matcher->chunks, for those who need more than one pass. */
 bool smt_collect(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent);

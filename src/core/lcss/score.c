@@ -3,8 +3,12 @@
 #include "core/base/sort.h"
 #include "core/lcss/piece.h"
 
-/* Pieces are ranked this many at a time: with a daily window, one step can hold millions. */
-#define BATCH_SIZE 4096
+/*
+ * Pieces are ranked in batches. Small ones come first, since a good score lets the scan pass over
+ * most trips unread. They stop growing because, with a daily window, one step can hold millions.
+ */
+#define FIRST_BATCH 2
+#define LARGEST_BATCH 4096
 
 /* Replaces the best alignment if the piece has a longer one. */
 static bool align_piece(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, bool quick,
@@ -28,7 +32,7 @@ static bool align_piece(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *pi
     }
 
     SmtChain chain = smt_chain_start(matcher, &region, SMT_FORWARD);
-    if (!smt_walk(&chain, trace, piece, extent))
+    if (!smt_walk(&chain, trace, piece, extent, best->length))
         return false;
     if (chain.length > best->length)
         *best = (SmtAlignment){region, chain.length};
@@ -77,26 +81,34 @@ static bool search_batch(SmtMatcher *matcher, SmtTrace *trace, Search *search)
 
 static bool find_best(SmtMatcher *matcher, SmtTrace *trace, Search *search)
 {
-    SmtPieceScan scan = smt_scan_pieces(matcher, trace);
-    size_t count;
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace, search->best.length);
 
-    do {
+    for (size_t size = FIRST_BATCH;; size = SMT_MIN(2 * size, LARGEST_BATCH)) {
+        size_t count = 0;
+
         smt_buffer_clear(&matcher->pieces);
-        for (count = 0; count < BATCH_SIZE && smt_next_piece(&scan); count++)
+        for (; count < size && smt_next_piece(&scan); count++)
             smt_put_bytes(&matcher->pieces, &scan.piece, sizeof scan.piece);
         if (scan.failed || matcher->pieces.failed || !search_batch(matcher, trace, search))
             return false;
-    } while (count == BATCH_SIZE);
-    return true;
+        if (count < size)
+            return true;
+        scan.to_beat = search->best.length;
+    }
+}
+
+bool smt_score_above(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat, uint32_t *length)
+{
+    Search search = {.best.length = to_beat};
+    bool done = find_best(matcher, trace, &search);
+
+    *length = search.best.length > to_beat ? search.best.length : 0;
+    return done;
 }
 
 bool smt_score(SmtMatcher *matcher, SmtTrace *trace, uint32_t *length)
 {
-    Search search = {.wants_earliest = false};
-    bool done = find_best(matcher, trace, &search);
-
-    *length = search.best.length;
-    return done;
+    return smt_score_above(matcher, trace, 0, length);
 }
 
 bool smt_align_best(SmtMatcher *matcher, SmtTrace *trace, SmtAlignment *alignment)
@@ -109,14 +121,15 @@ bool smt_align_best(SmtMatcher *matcher, SmtTrace *trace, SmtAlignment *alignmen
            (alignment->length == 0 || smt_collect(matcher, trace, &search.winner, SMT_WALK_ALL));
 }
 
-bool smt_bounds(SmtMatcher *matcher, SmtTrace *trace, uint32_t *lower, uint32_t *upper)
+bool smt_bounds_above(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat, uint32_t *lower,
+                      uint32_t *upper)
 {
-    SmtPieceScan scan = smt_scan_pieces(matcher, trace);
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace, to_beat);
     SmtPiece favourite = {0};
 
-    while (favourite.upper < matcher->rows && smt_next_piece(&scan)) {
-        if (scan.piece.upper > favourite.upper)
-            favourite = scan.piece;
+    while (smt_next_piece(&scan)) {
+        favourite = scan.piece;
+        scan.to_beat = favourite.upper;
     }
     *upper = favourite.upper;
     if (scan.failed || !lower)
@@ -128,9 +141,14 @@ bool smt_bounds(SmtMatcher *matcher, SmtTrace *trace, uint32_t *lower, uint32_t 
     return done;
 }
 
+bool smt_bounds(SmtMatcher *matcher, SmtTrace *trace, uint32_t *lower, uint32_t *upper)
+{
+    return smt_bounds_above(matcher, trace, 0, lower, upper);
+}
+
 bool smt_overlaps(SmtMatcher *matcher, SmtTrace *trace, bool *overlaps)
 {
-    SmtPieceScan scan = smt_scan_pieces(matcher, trace);
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace, 0);
 
     *overlaps = smt_next_piece(&scan);
     return !scan.failed;

@@ -12,6 +12,11 @@ bool smt_score(SmtMatcher *matcher, SmtTrace *trace, uint32_t *length);
 /* The upper bound reads only summaries, and the lower one, which may be NULL, part of a trip. */
 bool smt_bounds(SmtMatcher *matcher, SmtTrace *trace, uint32_t *lower, uint32_t *upper);
 
+/* The same, but all is 0 where it is not above to_beat, which spares most of the work. */
+bool smt_score_above(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat, uint32_t *length);
+bool smt_bounds_above(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat, uint32_t *lower,
+                      uint32_t *upper);
+
 /* Whether the upper bound is positive. */
 bool smt_overlaps(SmtMatcher *matcher, SmtTrace *trace, bool *overlaps);
 

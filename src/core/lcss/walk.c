@@ -15,6 +15,8 @@ typedef struct {
     SmtMatcher *matcher;
     SmtSpan span;
     SmtChain *chain; /* takes the chunks; without one, matcher->chunks does */
+    uint32_t to_beat;
+    SmtColumns columns;
     SmtChunk chunk;
 } Walker;
 
@@ -36,19 +38,23 @@ static bool keep_chunk(SmtMatcher *matcher, const SmtChunk *chunk)
     return !matcher->chunks.failed && smt_proceed(matcher->host);
 }
 
-static bool flush(Walker *walker)
+static bool hand_over(Walker *walker)
 {
     SmtChunk *chunk = &walker->chunk;
-
-    if (chunk->count == 0)
-        return true;
-    smt_chunk_summarise(chunk);
-
     bool taken =
         walker->chain ? smt_chain_feed(walker->chain, chunk) : keep_chunk(walker->matcher, chunk);
+
     chunk->first_column += chunk->count;
     chunk->count = 0;
     return taken;
+}
+
+static bool flush(Walker *walker)
+{
+    if (walker->chunk.count == 0)
+        return true;
+    smt_chunk_summarise(&walker->chunk);
+    return hand_over(walker);
 }
 
 static bool add_point(Walker *walker, const SmtFix *point, double place)
@@ -105,14 +111,15 @@ static bool add_bridge(Walker *walker, const SmtColumns *columns, uint32_t index
 }
 
 /* Flags the steps that may be longer than epsilon. Most are clearly shorter, and cost no more. */
-static bool flag_long_steps(const SmtColumns *columns, double epsilon, uint8_t *flags)
+static bool flag_long_steps(const SmtColumns *columns, SmtBox box, double epsilon, uint8_t *flags)
 {
     double units = fmin(epsilon / SMT_METRES_PER_UNIT, 1e12);
     float limit = (float)(0.999 * units * units);
+    float ratio = (float)smt_widest_ratio(box);
     uint8_t any = 0;
 
     for (uint32_t i = 0; i < columns->count - 1; i++) {
-        float east = (float)(int32_t)smt_eastward(columns->lon[i], columns->lon[i + 1]);
+        float east = ratio * (float)(int32_t)smt_eastward(columns->lon[i], columns->lon[i + 1]);
         float north = (float)(columns->lat[i + 1] - columns->lat[i]);
 
         flags[i] = east * east + north * north > limit;
@@ -121,68 +128,82 @@ static bool flag_long_steps(const SmtColumns *columns, double epsilon, uint8_t *
     return any;
 }
 
-static void copy_block(SmtChunk *chunk, const SmtColumns *columns, uint32_t count,
-                       int32_t first_fix)
+/* The usual case: a block that goes to a chain as it is, and whose times do not matter. */
+static bool pass_block(Walker *walker, const SmtBlock *block, const SmtColumns *columns)
 {
-    memcpy(chunk->points.lon, columns->lon, count * sizeof *columns->lon);
-    memcpy(chunk->points.lat, columns->lat, count * sizeof *columns->lat);
-    memcpy(chunk->time, columns->time, count * sizeof *columns->time);
-    for (int32_t i = 0; i < SMT_GROUP_SIZE; i++)
-        chunk->place[i] = first_fix + i;
-    chunk->count = count;
+    SmtChunk *chunk = &walker->chunk;
+
+    memcpy(chunk->points.lon, columns->lon, sizeof chunk->points.lon);
+    memcpy(chunk->points.lat, columns->lat, sizeof chunk->points.lat);
+    chunk->count = block->fix_count;
+    chunk->summary = block->summary;
+    return hand_over(walker);
 }
 
 static bool walk_block(Walker *walker, SmtTrace *trace, const SmtBlock *block, int32_t first_fix)
 {
     const SmtQuery *query = walker->matcher->query;
+    SmtColumns *columns = &walker->columns;
     uint8_t long_steps[SMT_BLOCK_FIXES] = {0};
-    SmtColumns columns;
     uint32_t first = 0;
+    SmtReader rest;
 
-    if (!smt_trace_unpack(trace, block, &columns))
+    if (!smt_trace_positions(trace, block, columns, &rest))
         return false;
 
-    bool bridged =
-        query->kind == SMT_ROUTE && flag_long_steps(&columns, query->epsilon, long_steps);
-    if (query->kind == SMT_EXAMPLE) {
-        while (first < block->fix_count && columns.time[first] < walker->span.start)
-            first++;
-        walker->chunk.first_column = first_fix + (int64_t)first;
-    }
-    if (!bridged && block->summary.first_time >= walker->span.start &&
-        block->summary.last_time < walker->span.end) {
-        copy_block(&walker->chunk, &columns, block->fix_count, first_fix);
-        return flush(walker);
-    }
+    bool bridged = query->kind == SMT_ROUTE &&
+                   flag_long_steps(columns, block->summary.box, query->epsilon, long_steps);
+    if (query->kind == SMT_EXAMPLE)
+        walker->chunk.first_column = first_fix;
+    if (!bridged && walker->chain && query->tolerance == SMT_UNLIMITED &&
+        block->summary.first_time >= walker->span.start &&
+        block->summary.last_time < walker->span.end)
+        return pass_block(walker, block, columns);
+
+    if (!smt_trace_times(trace, block, columns, &rest))
+        return false;
+    for (; query->kind == SMT_EXAMPLE && first < block->fix_count &&
+           columns->time[first] < walker->span.start;
+         first++)
+        walker->chunk.first_column++;
     for (uint32_t i = first; i < block->fix_count; i++) {
-        SmtFix fix = smt_columns_fix(&columns, i);
+        SmtFix fix = smt_columns_fix(columns, i);
         double place = (double)first_fix + i;
 
         if (!add_point(walker, &fix, place) ||
-            (long_steps[i] && !add_bridge(walker, &columns, i, trace->timed, place)))
+            (long_steps[i] && !add_bridge(walker, columns, i, trace->timed, place)))
             return false;
     }
     return flush(walker);
 }
 
-static bool walk_piece(SmtMatcher *matcher, SmtChain *chain, SmtTrace *trace, const SmtPiece *piece,
-                       SmtWalk extent)
+static bool is_settled(const Walker *walker, const SmtPiece *piece, uint64_t nearness_left)
 {
-    Walker walker = {.matcher = matcher, .span = piece->span, .chain = chain};
+    const SmtChain *chain = walker->chain;
+
+    return chain &&
+           (chain->length == piece->upper || chain->length + nearness_left <= walker->to_beat);
+}
+
+static bool walk_piece(Walker *walker, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent)
+{
+    SmtMatcher *matcher = walker->matcher;
+    uint64_t nearness_left = piece->nearness;
 
     smt_forget_rows(matcher);
-    for (uint32_t i = piece->first_block; i < piece->trip.block_count; i++) {
+    for (uint32_t i = piece->first_block; i < piece->trip.block_count && nearness_left > 0 &&
+                                          !is_settled(walker, piece, nearness_left);
+         i++) {
         SmtBlock block;
-        bool near;
+        uint32_t near;
 
         if (!smt_trace_block(trace, &piece->trip, i, &block))
             return false;
-        if (block.summary.first_time >= piece->span.end || (chain && chain->length == piece->upper))
-            break;
 
-        bool wanted = extent == SMT_WALK_ALL ? smt_is_near(matcher, &block.summary)
-                                             : smt_see_rows(matcher, &block.summary, &near) > 0;
-        if (wanted && !walk_block(&walker, trace, &block, (int32_t)i * SMT_BLOCK_FIXES))
+        bool is_new = smt_see_rows(matcher, &block.summary, &near) > 0;
+        nearness_left -= SMT_MIN(near, nearness_left);
+        if ((extent == SMT_WALK_ALL ? near > 0 : is_new) &&
+            !walk_block(walker, trace, &block, (int32_t)i * SMT_BLOCK_FIXES))
             return false;
         if (!smt_proceed(matcher->host))
             return false;
@@ -190,13 +211,19 @@ static bool walk_piece(SmtMatcher *matcher, SmtChain *chain, SmtTrace *trace, co
     return true;
 }
 
-bool smt_walk(SmtChain *chain, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent)
+bool smt_walk(SmtChain *chain, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent,
+              uint32_t to_beat)
 {
-    return walk_piece(chain->matcher, chain, trace, piece, extent);
+    Walker walker = {
+        .matcher = chain->matcher, .span = piece->span, .chain = chain, .to_beat = to_beat};
+
+    return walk_piece(&walker, trace, piece, extent);
 }
 
 bool smt_collect(SmtMatcher *matcher, SmtTrace *trace, const SmtPiece *piece, SmtWalk extent)
 {
+    Walker walker = {.matcher = matcher, .span = piece->span};
+
     smt_buffer_clear(&matcher->chunks);
-    return walk_piece(matcher, NULL, trace, piece, extent);
+    return walk_piece(&walker, trace, piece, extent);
 }

@@ -69,57 +69,99 @@ void smt_pack(SmtBuffer *buffer, const SmtFix *fixes, uint32_t count, bool timed
         pack_column(buffer, steps[column], count - 1);
 }
 
-/* The sums are unsigned, so that damaged bytes wrap and do not overflow. */
-static void unpack_column(SmtReader *reader, uint32_t count, int64_t *values)
-{
+typedef struct {
+    uint64_t least;
+    uint64_t scale;
+    uint64_t mask;
+    size_t width;
+    const uint8_t *bits; /* with eight bytes to spare after them */
     uint8_t padded[SMT_BLOCK_FIXES * MAX_WIDTH / 8 + 8];
-    uint64_t least = (uint64_t)smt_get_signed(reader);
-    size_t width = (size_t)smt_get_fixed(reader, 1);
-    uint64_t scale = width > 0 ? smt_get_varint(reader) : 0;
-    size_t size = ((count - 1) * width + 7) / 8;
-    const uint8_t *bits = smt_get_bytes(reader, size);
+} Column;
 
-    if (!bits || width > MAX_WIDTH) {
+static void open_column(SmtReader *reader, uint32_t count, Column *column)
+{
+    column->least = (uint64_t)smt_get_signed(reader);
+    column->width = (size_t)smt_get_fixed(reader, 1);
+    column->scale = column->width > 0 ? smt_get_varint(reader) : 0;
+
+    size_t size = ((count - 1) * column->width + 7) / 8;
+    column->bits = smt_get_bytes(reader, size);
+    if (!column->bits || column->width > MAX_WIDTH) {
         reader->failed = true;
-        memset(values, 0, count * sizeof *values);
-        return;
+        column->width = size = 0;
+        column->bits = reader->at = reader->end;
     }
     if (reader->end - reader->at < 8) {
-        memset(padded + size, 0, 8);
-        bits = memcpy(padded, bits, size);
+        memset(column->padded + size, 0, 8);
+        column->bits = memcpy(column->padded, column->bits, size);
     }
+    column->mask = (UINT64_C(1) << column->width) - 1;
+}
 
-    uint64_t mask = (UINT64_C(1) << width) - 1;
-    uint64_t value = (uint64_t)values[0];
-    for (size_t i = 1, bit = 0; i < count; i++, bit += width) {
-        value += least + scale * (smt_load(bits + bit / 8, 8) >> bit % 8 & mask);
-        values[i] = (int64_t)value;
+/* The sums are unsigned, so that damaged bytes wrap and do not overflow. */
+static void unpack_coordinates(SmtReader *reader, uint32_t count, int32_t *restrict coordinates)
+{
+    Column column;
+    uint32_t value = (uint32_t)coordinates[0];
+    size_t i = 1;
+
+    open_column(reader, count, &column);
+
+    uint32_t least = (uint32_t)column.least;
+    uint32_t scale = (uint32_t)column.scale;
+    size_t width = column.width;
+
+    /* Most steps are narrow enough for one load to hold four. */
+    for (; 4 * width <= MAX_WIDTH && i + 4 <= count; i += 4) {
+        uint64_t word = smt_load(column.bits + (i - 1) * width / 8, 8) >> (i - 1) * width % 8;
+
+#pragma GCC unroll 4
+        for (size_t j = 0; j < 4; j++, word >>= width)
+            coordinates[i + j] = (int32_t)(value += least + scale * (uint32_t)(word & column.mask));
+    }
+#pragma GCC unroll 2
+    for (size_t bit = (i - 1) * width; i < count; i++, bit += width) {
+        uint64_t word = smt_load(column.bits + bit / 8, 8) >> bit % 8;
+
+        coordinates[i] = (int32_t)(value += least + scale * (uint32_t)(word & column.mask));
     }
 }
 
-static void unpack_coordinates(SmtReader *reader, uint32_t count, int32_t *coordinates)
+void smt_unpack_positions(SmtReader *reader, uint32_t count, SmtColumns *columns)
 {
-    int64_t values[SMT_BLOCK_FIXES + 1];
+    columns->count = count;
+    columns->lon[0] = (int32_t)smt_get_fixed(reader, 4);
+    columns->lat[0] = (int32_t)smt_get_fixed(reader, 4);
+    if (count > 1) {
+        unpack_coordinates(reader, count, columns->lon);
+        unpack_coordinates(reader, count, columns->lat);
+    }
+}
 
-    values[0] = coordinates[0];
-    unpack_column(reader, count, values);
-    for (uint32_t i = 1; i < count; i++)
-        coordinates[i] = (int32_t)values[i];
+void smt_unpack_times(SmtReader *reader, bool timed, int64_t first_time, SmtColumns *columns)
+{
+    uint32_t count = columns->count;
+    uint64_t time = (uint64_t)first_time;
+    Column column;
+
+    columns->time[0] = first_time;
+    if (count < 2)
+        return;
+    if (!timed) {
+        memset(columns->time, 0, count * sizeof *columns->time);
+        return;
+    }
+    open_column(reader, count, &column);
+    for (size_t i = 1, bit = 0; i < count; i++, bit += column.width) {
+        uint64_t word = smt_load(column.bits + bit / 8, 8) >> bit % 8;
+
+        columns->time[i] = (int64_t)(time += column.least + column.scale * (word & column.mask));
+    }
 }
 
 void smt_unpack(SmtReader *reader, uint32_t count, bool timed, int64_t first_time,
                 SmtColumns *columns)
 {
-    columns->count = count;
-    columns->lon[0] = (int32_t)smt_get_fixed(reader, 4);
-    columns->lat[0] = (int32_t)smt_get_fixed(reader, 4);
-    columns->time[0] = first_time;
-    if (count < 2)
-        return;
-    unpack_coordinates(reader, count, columns->lon);
-    unpack_coordinates(reader, count, columns->lat);
-    if (timed)
-        unpack_column(reader, count, columns->time);
-    else
-        memset(columns->time, 0, count * sizeof *columns->time);
+    smt_unpack_positions(reader, count, columns);
+    smt_unpack_times(reader, timed, first_time, columns);
 }

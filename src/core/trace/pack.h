@@ -27,4 +27,8 @@ void smt_pack(SmtBuffer *buffer, const SmtFix *fixes, uint32_t count, bool timed
 void smt_unpack(SmtReader *reader, uint32_t count, bool timed, int64_t first_time,
                 SmtColumns *columns);
 
+/* The same in two steps, for those who may not need the second. */
+void smt_unpack_positions(SmtReader *reader, uint32_t count, SmtColumns *columns);
+void smt_unpack_times(SmtReader *reader, bool timed, int64_t first_time, SmtColumns *columns);
+
 #endif

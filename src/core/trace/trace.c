@@ -7,8 +7,8 @@ typedef enum {
     SECTION_COUNT
 } Section;
 
-/* A fetch costs about as much as copying this many bytes more. */
-#define READ_AHEAD 8000
+/* Summaries are read ahead to the end of their list, but by no more than this. */
+#define MOST_READ_AHEAD 32000
 
 /* A first position, and three columns at their widest. */
 #define MAX_PACKED_SIZE (8 + 3 * (21 + SMT_BLOCK_FIXES * 7))
@@ -19,33 +19,37 @@ static bool damaged(SmtTrace *trace, const char *part)
                     "malformed trace of %zu bytes: bad %s", trace->size, part);
 }
 
-/* The caller has checked that the range lies within the trace. */
-static const uint8_t *read_range(SmtTrace *trace, Section section, size_t offset, size_t size)
+static bool fetch_slice(SmtTrace *trace, SmtSlice *slice, size_t offset, size_t size)
+{
+    slice->offset = offset;
+    smt_buffer_clear(&slice->bytes);
+    if (smt_buffer_extend(&slice->bytes, SMT_MIN(size, trace->size - offset)) &&
+        trace->fetch(trace->source, slice->offset, slice->bytes.size, slice->bytes.data))
+        return true;
+    slice->bytes.size = 0;
+    return false;
+}
+
+/* The range lies within the trace. The caller will probably go on to read so many bytes in all. */
+static inline const uint8_t *read_range(SmtTrace *trace, Section section, size_t offset,
+                                        size_t size, size_t likely)
 {
     if (trace->bytes)
         return trace->bytes + offset;
 
     SmtSlice *slice = &trace->slices[section];
-    if (offset < slice->offset || offset + size > slice->offset + slice->bytes.size) {
-        size_t length = SMT_MIN(SMT_MAX(size, READ_AHEAD), trace->size - offset);
-
-        slice->offset = offset;
-        smt_buffer_clear(&slice->bytes);
-        if (!smt_buffer_extend(&slice->bytes, length) ||
-            !trace->fetch(trace->source, offset, length, slice->bytes.data)) {
-            slice->bytes.size = 0;
-            return NULL;
-        }
-    }
+    if ((offset < slice->offset || offset + size > slice->offset + slice->bytes.size) &&
+        !fetch_slice(trace, slice, offset, SMT_MIN(likely, MOST_READ_AHEAD)))
+        return NULL;
     return slice->bytes.data + (offset - slice->offset);
 }
 
-static uint32_t load32(const uint8_t *bytes)
+static inline uint32_t load32(const uint8_t *bytes)
 {
     return (uint32_t)smt_load(bytes, 4);
 }
 
-static SmtBox load_box(const uint8_t *bytes)
+static inline SmtBox load_box(const uint8_t *bytes)
 {
     return (SmtBox){(int32_t)load32(bytes), (int32_t)load32(bytes + 4), (int32_t)load32(bytes + 8),
                     (int32_t)load32(bytes + 12)};
@@ -80,7 +84,8 @@ static bool read_header(SmtTrace *trace)
     if (trace->size < SMT_TRACE_HEADER_SIZE)
         return damaged(trace, "header");
 
-    const uint8_t *header = read_range(trace, SECTION_TRIPS, 0, SMT_TRACE_HEADER_SIZE);
+    const uint8_t *header =
+        read_range(trace, SECTION_TRIPS, 0, SMT_TRACE_HEADER_SIZE, SMT_TRACE_HEADER_SIZE);
     if (!header)
         return false;
     if (header[0] != SMT_TRACE_VERSION)
@@ -123,11 +128,29 @@ void smt_trace_close(SmtTrace *trace)
         smt_buffer_free(&trace->slices[section].bytes);
 }
 
+static inline const uint8_t *trip_entry(SmtTrace *trace, uint32_t index)
+{
+    return read_range(
+        trace, SECTION_TRIPS, SMT_TRACE_HEADER_SIZE + (size_t)index * SMT_TRIP_ENTRY_SIZE,
+        SMT_TRIP_ENTRY_SIZE, (size_t)(trace->trip_count - index) * SMT_TRIP_ENTRY_SIZE);
+}
+
+bool smt_trace_skip_trips(SmtTrace *trace, SmtBox box, uint32_t *index, uint32_t end)
+{
+    for (; *index < end; ++*index) {
+        const uint8_t *entry = trip_entry(trace, *index);
+
+        if (!entry)
+            return false;
+        if (smt_boxes_overlap(box, load_box(entry)))
+            break;
+    }
+    return true;
+}
+
 bool smt_trace_trip(SmtTrace *trace, uint32_t index, SmtTrip *trip)
 {
-    const uint8_t *entry = read_range(trace, SECTION_TRIPS,
-                                      SMT_TRACE_HEADER_SIZE + (size_t)index * SMT_TRIP_ENTRY_SIZE,
-                                      SMT_TRIP_ENTRY_SIZE);
+    const uint8_t *entry = trip_entry(trace, index);
 
     if (!entry)
         return false;
@@ -151,7 +174,8 @@ bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBl
 
     const uint8_t *entry = read_range(
         trace, SECTION_BLOCKS, blocks_start(trace) + (size_t)block->index * SMT_BLOCK_ENTRY_SIZE,
-        block->has_next ? 2 * SMT_BLOCK_ENTRY_SIZE : SMT_BLOCK_ENTRY_SIZE);
+        block->has_next ? 2 * SMT_BLOCK_ENTRY_SIZE : SMT_BLOCK_ENTRY_SIZE,
+        (size_t)(trip->block_count - index) * SMT_BLOCK_ENTRY_SIZE);
     if (!entry)
         return false;
 
@@ -165,21 +189,9 @@ bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBl
     return times_are_valid(&block->summary) || damaged(trace, "block summary");
 }
 
-/* Whatever a disk did to the bytes, later arithmetic sees ordered times and real positions. */
-static bool columns_are_valid(const SmtColumns *columns, const SmtSummary *summary)
-{
-    uint32_t last = columns->count - 1;
-    int faults = columns->time[last] != summary->last_time;
-
-    for (uint32_t i = 0; i <= last; i++)
-        faults |= (smt_eastward(-SMT_LON_MAX, columns->lon[i]) > 2U * SMT_LON_MAX) |
-                  ((uint32_t)columns->lat[i] + SMT_LAT_MAX > 2U * SMT_LAT_MAX);
-    for (uint32_t i = 0; i < last; i++)
-        faults |= columns->time[i] > columns->time[i + 1];
-    return !faults;
-}
-
-bool smt_trace_unpack(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns)
+/* Whatever a disk did to the bytes, later arithmetic sees real positions and ordered times. */
+bool smt_trace_positions(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns,
+                         SmtReader *rest)
 {
     uint64_t start = fixes_start(trace) + block->offset;
 
@@ -187,16 +199,37 @@ bool smt_trace_unpack(SmtTrace *trace, const SmtBlock *block, SmtColumns *column
         return damaged(trace, "block offset");
 
     size_t size = SMT_MIN(MAX_PACKED_SIZE, trace->size - start);
-    const uint8_t *bytes = read_range(trace, SECTION_FIXES, start, size);
+    const uint8_t *bytes = read_range(trace, SECTION_FIXES, start, size, 2 * size);
     if (!bytes)
         return false;
+    *rest = smt_reader(bytes, size);
+    smt_unpack_positions(rest, block->fix_count + block->has_next, columns);
 
-    SmtReader reader = smt_reader(bytes, size);
-    smt_unpack(&reader, block->fix_count + block->has_next, trace->timed, block->summary.first_time,
-               columns);
-    if (reader.failed || !columns_are_valid(columns, &block->summary))
-        return damaged(trace, "block");
-    return true;
+    int faults = rest->failed;
+    for (uint32_t i = 0; i < columns->count; i++)
+        faults |= (smt_eastward(-SMT_LON_MAX, columns->lon[i]) > 2U * SMT_LON_MAX) |
+                  ((uint32_t)columns->lat[i] + SMT_LAT_MAX > 2U * SMT_LAT_MAX);
+    return !faults || damaged(trace, "block");
+}
+
+bool smt_trace_times(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns, SmtReader *rest)
+{
+    uint32_t last = columns->count - 1;
+
+    smt_unpack_times(rest, trace->timed, block->summary.first_time, columns);
+
+    int faults = rest->failed || columns->time[last] != block->summary.last_time;
+    for (uint32_t i = 0; i < last; i++)
+        faults |= columns->time[i] > columns->time[i + 1];
+    return !faults || damaged(trace, "block");
+}
+
+bool smt_trace_unpack(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns)
+{
+    SmtReader rest;
+
+    return smt_trace_positions(trace, block, columns, &rest) &&
+           smt_trace_times(trace, block, columns, &rest);
 }
 
 static bool load_next_block(SmtCursor *cursor)

@@ -73,9 +73,17 @@ void smt_trace_close(SmtTrace *trace);
 
 bool smt_trace_trip(SmtTrace *trace, uint32_t index, SmtTrip *trip);
 
+/* Moves index on to the first trip that overlaps the box, or else to end. */
+bool smt_trace_skip_trips(SmtTrace *trace, SmtBox box, uint32_t *index, uint32_t end);
+
 /* index counts within the trip. */
 bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBlock *block);
 bool smt_trace_unpack(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns);
+
+/* The same in two steps, with no other block unpacked between them. */
+bool smt_trace_positions(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns,
+                         SmtReader *rest);
+bool smt_trace_times(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns, SmtReader *rest);
 
 /* Goes through the fixes in order. Start one as {.trace = trace}. */
 typedef struct {

@@ -16,6 +16,15 @@ Lengths score_with(const SmtKernel *kernel, const SmtQuery *query, SmtTrace *tra
                     smt_score(&matcher, trace, &lengths.length) &&
                     smt_bounds(&matcher, trace, NULL, &upper_alone) &&
                     smt_overlaps(&matcher, trace, &overlaps));
+    for (uint32_t less = 0; less <= SMT_MIN(lengths.length, 2); less++) {
+        uint32_t length = 0;
+        uint32_t upper = 0;
+
+        assert_succeeds(smt_score_above(&matcher, trace, lengths.length - less, &length) &&
+                        smt_bounds_above(&matcher, trace, lengths.upper - less, NULL, &upper));
+        assert_int_equal(length, less > 0 ? lengths.length : 0);
+        assert_int_equal(upper, less > 0 ? lengths.upper : 0);
+    }
     smt_matcher_free(&matcher);
     assert_in_range(lengths.length, lengths.lower, lengths.upper);
     assert_in_range(lengths.upper, 0, smt_query_size(query));

@@ -1,0 +1,205 @@
+/*
+ * A row is bounded as it comes, and waits in a batch only if it may still rank. A full batch goes
+ * through the core's algorithm, as a crowd would.
+ */
+#include "pg/table_search.h"
+
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "core/lcss/score.h"
+#include "pg/query_type.h"
+#include "pg/trace_type.h"
+
+#define BATCH_ROWS 4096
+
+static SmtRanked *winners(const SmtTableSearch *search)
+{
+    return (SmtRanked *)search->winners.data;
+}
+
+static size_t winner_count(const SmtTableSearch *search)
+{
+    return search->winners.size / sizeof(SmtRanked);
+}
+
+SmtTableSearch *smt_new_table_search(MemoryContext context, const SmtGoal *goal, Datum query,
+                                     size_t *waiting_bytes)
+{
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    SmtTableSearch *search = palloc0(sizeof *search);
+
+    search->host = smt_pg_host(context);
+    search->goal = *goal;
+    search->argument = datumCopy(smt_self_contained(query), false, -1);
+    search->batch = smt_new_topk(&search->host, goal);
+    search->waiting_bytes = waiting_bytes;
+    search->winners.host = &search->host;
+    MemoryContextSwitchTo(caller);
+    if (waiting_bytes) {
+        smt_open_query(&search->query, &search->host, query);
+        smt_check(&search->host,
+                  smt_matcher_init(&search->matcher, &search->query, smt_chosen_kernel()));
+    }
+    return search;
+}
+
+static SmtRanked copy_entry(SmtTableSearch *search, const SmtRanked *entry)
+{
+    char *device = MemoryContextAlloc(search->host.context, entry->device_size);
+
+    memcpy(device, entry->device, entry->device_size);
+    return (SmtRanked){device, entry->device_size, entry->length, NULL};
+}
+
+static void rank_winners(SmtTableSearch *search)
+{
+    search->ranked = winner_count(search);
+    smt_check(&search->host,
+              smt_rank(&search->host, winners(search), &search->ranked, search->goal.k));
+    for (size_t i = search->ranked; i < winner_count(search); i++)
+        pfree((void *)winners(search)[i].device);
+    search->winners.size = search->ranked * sizeof(SmtRanked);
+}
+
+/* The longest chain with which this device could not rank. */
+static uint32 length_to_beat(const SmtTableSearch *search, const SmtRanked *entry)
+{
+    if (search->ranked < search->goal.k)
+        return 0;
+
+    const SmtRanked *bar = &winners(search)[search->ranked - 1];
+    SmtRanked tie = {entry->device, entry->device_size, bar->length};
+    return bar->length - (smt_ranked_compare(&tie, bar) < 0);
+}
+
+void smt_offer_winner(SmtTableSearch *search, const SmtRanked *entry)
+{
+    if (entry->length <= length_to_beat(search, entry))
+        return;
+
+    SmtRanked copy = copy_entry(search, entry);
+    smt_put_bytes(&search->winners, &copy, sizeof copy);
+
+    /* With a large k, ranking after every winner would take quadratic time. */
+    if (winner_count(search) > search->ranked + search->ranked / 8)
+        rank_winners(search);
+}
+
+/* Raises the entry's length to the row's, unless that is too short to rank. */
+static void score_row(SmtTableSearch *search, SmtRanked *entry, Datum value, uint32 to_beat)
+{
+    SmtTrace trace;
+    uint32 length;
+
+    smt_open_lazily(&trace, &search->host, value);
+    smt_check(&search->host,
+              smt_score_above(&search->matcher, &trace, Max(to_beat, entry->length), &length));
+    smt_close_lazy(&trace);
+    entry->length = Max(entry->length, length);
+    smt_offer_winner(search, entry);
+}
+
+static void score_candidate(SmtTableSearch *search, SmtCandidate *candidate)
+{
+    SmtRanked entry = candidate->entry;
+    uint32 to_beat = length_to_beat(search, &entry);
+
+    if (candidate->upper > to_beat) {
+        score_row(search, &entry, PointerGetDatum(entry.owner), to_beat);
+        search->exact_scores++;
+    }
+    smt_topk_report(&search->batch, candidate, entry.length);
+}
+
+static void run_batch(SmtTableSearch *search)
+{
+    SmtTopK *batch = &search->batch;
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "top-K row", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(scratch);
+    SmtCandidate **round;
+    size_t count;
+
+    do {
+        smt_check(&search->host, smt_topk_next(batch, &round, &count));
+        for (size_t i = 0; i < count; i++) {
+            score_candidate(search, round[i]);
+            MemoryContextReset(scratch);
+        }
+    } while (count > 0);
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(scratch);
+
+    for (size_t i = 0; i < batch->candidates.size / sizeof(SmtCandidate); i++) {
+        const SmtRanked *entry = &((SmtCandidate *)batch->candidates.data)[i].entry;
+
+        pfree((void *)entry->device);
+        pfree(entry->owner);
+    }
+    smt_topk_free(batch);
+    *batch = smt_new_topk(&search->host, &search->goal);
+    *search->waiting_bytes -= search->batch_bytes;
+    search->batch_bytes = 0;
+    smt_matcher_release_scratch(&search->matcher);
+}
+
+static void add_to_batch(SmtTableSearch *search, const SmtRanked *lower, uint32 upper, Datum trace)
+{
+    SmtRanked entry = copy_entry(search, lower);
+    MemoryContext caller = MemoryContextSwitchTo(search->host.context);
+
+    entry.owner = DatumGetPointer(datumCopy(smt_self_contained(trace), false, -1));
+    MemoryContextSwitchTo(caller);
+    smt_check(&search->host, smt_topk_add(&search->batch, &entry, upper));
+
+    size_t bytes = sizeof(SmtCandidate) + entry.device_size + GetMemoryChunkSpace(entry.owner);
+    search->batch_bytes += bytes;
+    *search->waiting_bytes += bytes;
+    if (search->batch.candidates.size >= BATCH_ROWS * sizeof(SmtCandidate) ||
+        *search->waiting_bytes >= (size_t)work_mem * 1024)
+        run_batch(search);
+}
+
+static void bound_row(SmtTableSearch *search, SmtRanked *entry, Datum value, uint32 to_beat)
+{
+    SmtMatcher *matcher = &search->matcher;
+    SmtTrace trace;
+    uint32 upper;
+
+    smt_open_lazily(&trace, &search->host, value);
+    smt_check(&search->host,
+              smt_bounds_above(matcher, &trace, to_beat,
+                               search->goal.algorithm == SMT_NIST ? &entry->length : NULL, &upper));
+    smt_close_lazy(&trace);
+    if (entry->length == upper)
+        smt_offer_winner(search, entry);
+    else
+        add_to_batch(search, entry, upper, value);
+}
+
+void smt_search_row(SmtTableSearch *search, text *device, Datum trace)
+{
+    SmtRanked entry = {VARDATA_ANY(device), VARSIZE_ANY_EXHDR(device)};
+    SmtAlgorithm algorithm = search->goal.algorithm;
+
+    search->rows++;
+    if (algorithm == SMT_ALL) {
+        score_row(search, &entry, trace, 0);
+        search->exact_scores++;
+    } else if (algorithm == SMT_ST && VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(trace))) {
+        /* Fetching its summaries is most of the work, so it is better done once than in order. */
+        score_row(search, &entry, trace, length_to_beat(search, &entry));
+        search->exact_scores += entry.length > 0;
+    } else {
+        bound_row(search, &entry, trace, length_to_beat(search, &entry));
+    }
+}
+
+const SmtRanked *smt_settle_search(SmtTableSearch *search)
+{
+    run_batch(search);
+    rank_winners(search);
+    return winners(search);
+}
