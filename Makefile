@@ -75,6 +75,10 @@ test:
 	@$(RUN) src/scripts/packages test
 	@$(RUN) DATA='$(DATA_FOLDER)' test/run $(ONLY)
 
+bench:
+	@$(RUN) src/scripts/packages bench
+	@$(RUN) DATA='$(DATA_FOLDER)' test/bench/run $(ONLY)
+
 lint:
 	@$(RUN) src/scripts/packages lint
 	@$(RUN) src/scripts/lint
@@ -85,4 +89,4 @@ dist:
 	git archive --prefix=$(ARCHIVE)/ --output=$(ARCHIVE).tar.gz HEAD
 
 .PHONY: FORCE all install uninstall installcheck clean command install-command uninstall-command \
-	packages demo test lint dist
+	packages demo test bench lint dist

@@ -1,4 +1,5 @@
 # The unit tests: each unit/test_*.c is one cmocka program. test/run builds and runs them.
+# Each bench/*.c is one program for bench/run.
 
 include ../src/flags.mk
 
@@ -9,13 +10,19 @@ REQUIRED_FLAGS += -Iunit
 PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard unit/test_*.c))
 SUPPORT = $(patsubst %.c,$(BUILD)/%.o,$(wildcard unit/support/*.c))
 
-.PHONY: all archives
+BENCH = $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
+
+.PHONY: all bench archives
 all: $(PROGRAMS)
+bench: $(BENCH)
+
+$(BENCH): %: %.o $(ARCHIVES)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
 $(PROGRAMS): %: %.o $(SUPPORT) $(ARCHIVES)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(LIBRARIES)
 
-$(BUILD)/unit/%.o: unit/%.c $(FLAG_FILES)
+$(BUILD)/%.o: %.c $(FLAG_FILES)
 	@mkdir -p $(@D)
 	$(COMPILE)
 
@@ -23,4 +30,4 @@ $(ARCHIVES): archives ;
 archives:
 	@$(MAKE) --no-print-directory -C ../src archives
 
--include $(PROGRAMS:=.d) $(SUPPORT:.o=.d)
+-include $(PROGRAMS:=.d) $(SUPPORT:.o=.d) $(BENCH:=.d)

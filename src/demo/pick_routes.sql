@@ -1,6 +1,7 @@
 -- The user's own files come without routes, so trips from histories stand in for them: of a
 -- sample, those that many other devices share in part. Whole matches do not count, because a
 -- main road or a copied file would fill the ranking with perfect scores.
+SET client_min_messages = error; -- some candidates are short, and would be warned of
 CREATE TABLE routes AS
 WITH sampled_devices AS MATERIALIZED (
     SELECT * FROM histories ORDER BY md5(device) LIMIT 60),
@@ -25,3 +26,4 @@ ranked AS (
         WHERE score < 0.9) AS top)
 SELECT id::int, format('trip of %s on %s', device, to_timestamp(started)::date) AS name, shape
 FROM ranked WHERE id <= 6 ORDER BY id;
+RESET client_min_messages;

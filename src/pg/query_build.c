@@ -134,6 +134,7 @@ static void build_route(FunctionCallInfo fcinfo, SmtQuery *query)
 
 static void build_example(FunctionCallInfo fcinfo, SmtQuery *query)
 {
+    SmtToast toast = {CurrentMemoryContext};
     SmtTrace example;
 
     query->delta = smt_delta_argument(fcinfo, EXAMPLE_DELTA);
@@ -147,9 +148,9 @@ static void build_example(FunctionCallInfo fcinfo, SmtQuery *query)
                     errmsg("tolerance must not be negative, got %s", smt_interval_text(tolerance)),
                     errhint("Leave tolerance out to ignore times."));
     }
-    smt_open_lazily(&example, query->host, PG_GETARG_DATUM(EXAMPLE_TRACE));
+    smt_open_lazily(&example, query->host, &toast, PG_GETARG_DATUM(EXAMPLE_TRACE));
     smt_check(query->host, smt_query_set_example(query, &example));
-    smt_close_lazy(&example);
+    smt_toast_close(&toast);
     smt_take_window(fcinfo, EXAMPLE_WINDOW, query);
 }
 

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     SmtMatcher *matcher;
     SmtHost host; /* the trace's, whose memory lasts for the call */
+    SmtToast toast;
     SmtTrace trace;
 } Scoring;
 
@@ -48,13 +49,15 @@ static void start(Scoring *scoring, FunctionCallInfo fcinfo, int query, int trac
 {
     scoring->matcher = prepare(fcinfo, query);
     scoring->host = smt_pg_host(CurrentMemoryContext);
-    smt_open_lazily(&scoring->trace, &scoring->host, PG_GETARG_DATUM(trace));
+    scoring->toast = (SmtToast){CurrentMemoryContext};
+    smt_open_lazily(&scoring->trace, &scoring->host, &scoring->toast, PG_GETARG_DATUM(trace));
 }
 
 static void finish(Scoring *scoring, bool succeeded)
 {
     smt_check(scoring->host.status != SMT_OK ? &scoring->host : scoring->matcher->host, succeeded);
-    smt_close_lazy(&scoring->trace);
+    smt_trace_close(&scoring->trace);
+    smt_toast_close(&scoring->toast);
 }
 
 PG_FUNCTION_INFO_V1(lcss_score);

@@ -25,7 +25,7 @@ static size_t winner_count(const SmtTableSearch *search)
 }
 
 SmtTableSearch *smt_new_table_search(MemoryContext context, const SmtGoal *goal, Datum query,
-                                     size_t *waiting_bytes)
+                                     SmtSearchShare *shared)
 {
     MemoryContext caller = MemoryContextSwitchTo(context);
     SmtTableSearch *search = palloc0(sizeof *search);
@@ -34,10 +34,10 @@ SmtTableSearch *smt_new_table_search(MemoryContext context, const SmtGoal *goal,
     search->goal = *goal;
     search->argument = datumCopy(smt_self_contained(query), false, -1);
     search->batch = smt_new_topk(&search->host, goal);
-    search->waiting_bytes = waiting_bytes;
+    search->shared = shared;
     search->winners.host = &search->host;
     MemoryContextSwitchTo(caller);
-    if (waiting_bytes) {
+    if (shared) {
         smt_open_query(&search->query, &search->host, query);
         smt_check(&search->host,
                   smt_matcher_init(&search->matcher, &search->query, smt_chosen_kernel()));
@@ -93,10 +93,10 @@ static void score_row(SmtTableSearch *search, SmtRanked *entry, Datum value, uin
     SmtTrace trace;
     uint32 length;
 
-    smt_open_lazily(&trace, &search->host, value);
+    smt_open_lazily(&trace, &search->host, &search->shared->toast, value);
     smt_check(&search->host,
               smt_score_above(&search->matcher, &trace, Max(to_beat, entry->length), &length));
-    smt_close_lazy(&trace);
+    smt_trace_close(&trace);
     entry->length = Max(entry->length, length);
     smt_offer_winner(search, entry);
 }
@@ -140,7 +140,7 @@ static void run_batch(SmtTableSearch *search)
     }
     smt_topk_free(batch);
     *batch = smt_new_topk(&search->host, &search->goal);
-    *search->waiting_bytes -= search->batch_bytes;
+    search->shared->waiting_bytes -= search->batch_bytes;
     search->batch_bytes = 0;
     smt_matcher_release_scratch(&search->matcher);
 }
@@ -156,9 +156,9 @@ static void add_to_batch(SmtTableSearch *search, const SmtRanked *lower, uint32 
 
     size_t bytes = sizeof(SmtCandidate) + entry.device_size + GetMemoryChunkSpace(entry.owner);
     search->batch_bytes += bytes;
-    *search->waiting_bytes += bytes;
+    search->shared->waiting_bytes += bytes;
     if (search->batch.candidates.size >= BATCH_ROWS * sizeof(SmtCandidate) ||
-        *search->waiting_bytes >= (size_t)work_mem * 1024)
+        search->shared->waiting_bytes >= (size_t)work_mem * 1024)
         run_batch(search);
 }
 
@@ -168,11 +168,11 @@ static void bound_row(SmtTableSearch *search, SmtRanked *entry, Datum value, uin
     SmtTrace trace;
     uint32 upper;
 
-    smt_open_lazily(&trace, &search->host, value);
+    smt_open_lazily(&trace, &search->host, &search->shared->toast, value);
     smt_check(&search->host,
               smt_bounds_above(matcher, &trace, to_beat,
                                search->goal.algorithm == SMT_NIST ? &entry->length : NULL, &upper));
-    smt_close_lazy(&trace);
+    smt_trace_close(&trace);
     if (entry->length == upper)
         smt_offer_winner(search, entry);
     else

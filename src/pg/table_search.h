@@ -9,6 +9,13 @@
 
 #include "core/lcss/matcher.h"
 #include "core/topk/topk.h"
+#include "pg/toast.h"
+
+/* What the searches of all groups have in common. */
+typedef struct {
+    size_t waiting_bytes; /* in their batches, which together get work_mem */
+    SmtToast toast;       /* left open for the next row, and for the owner to close */
+} SmtSearchShare;
 
 typedef struct {
     SmtHost host;
@@ -19,7 +26,7 @@ typedef struct {
 
     SmtTopK batch; /* each candidate owns a trace and a name */
     size_t batch_bytes;
-    size_t *waiting_bytes; /* of all the searches that share work_mem */
+    SmtSearchShare *shared;
 
     SmtBuffer winners; /* SmtRanked, which own their names */
     size_t ranked;     /* this many at the front are distinct and in order */
@@ -28,9 +35,9 @@ typedef struct {
     uint64 exact_scores;
 } SmtTableSearch;
 
-/* Without waiting_bytes it cannot take rows, but only winners. */
+/* Without a share it cannot take rows, but only winners. */
 SmtTableSearch *smt_new_table_search(MemoryContext context, const SmtGoal *goal, Datum query,
-                                     size_t *waiting_bytes);
+                                     SmtSearchShare *shared);
 
 void smt_search_row(SmtTableSearch *search, text *device, Datum trace);
 

@@ -1,7 +1,6 @@
 #include "pg/toast.h"
 
 #include "access/detoast.h"
-#include "access/genam.h"
 #include "access/heaptoast.h"
 #include "access/relscan.h"
 #include "access/table.h"
@@ -11,10 +10,7 @@
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
-#include "pg/module.h"
-
 #define CHUNK_SIZE ((size_t)TOAST_MAX_CHUNK_SIZE)
-#define LEAST_SIZE (3 * CHUNK_SIZE)
 
 /* The columns of a TOAST table. */
 enum {
@@ -23,72 +19,74 @@ enum {
     CHUNK_DATA
 };
 
-struct SmtToast {
-    struct varlena *pointer;
-    Oid value;
-    size_t size;
-    Relation table;
-    Relation *indexes;
-    int index_count;
-    SnapshotData snapshot;
-    SysScanDesc scan;
-
-    SmtHost host;
-    SmtBuffer places; /* ItemPointerData: where each chunk lies, as far as the scan has come */
-
-    TupleTableSlot *slot;
-    size_t chunk; /* the one in the slot */
-    const char *chunk_data;
-};
-
-SmtToast *smt_toast_open(Datum value, size_t *size)
+static bool open_table(SmtToast *toast, Oid table_id, ScanKey key)
 {
-    struct varatt_external pointer;
-
-    if (!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
-        return NULL;
-    VARATT_EXTERNAL_GET_POINTER(pointer, DatumGetPointer(value));
-    *size = VARATT_EXTERNAL_GET_EXTSIZE(pointer);
-    if (VARATT_EXTERNAL_IS_COMPRESSED(pointer) || *size < LEAST_SIZE)
-        return NULL;
+    Relation table = table_open(table_id, AccessShareLock);
 
     /* Another access method may cut its chunks differently. */
-    Relation table = table_open(pointer.va_toastrelid, AccessShareLock);
     if (table->rd_tableam != GetHeapamTableAmRoutine()) {
         table_close(table, AccessShareLock);
-        return NULL;
+        return false;
     }
 
-    SmtToast *toast = palloc(sizeof *toast);
-    ScanKeyData key;
-    *toast = (SmtToast){.pointer = (struct varlena *)DatumGetPointer(value),
-                        .value = pointer.va_valueid,
-                        .size = *size,
-                        .table = table,
-                        .host = smt_pg_host(CurrentMemoryContext),
-                        .places = {.host = &toast->host},
-                        .slot = table_slot_create(table, NULL),
-                        .chunk = SIZE_MAX};
-
+    MemoryContext caller = MemoryContextSwitchTo(toast->context);
     int valid = toast_open_indexes(table, AccessShareLock, &toast->indexes, &toast->index_count);
     init_toast_snapshot(&toast->snapshot);
-    ScanKeyInit(&key, CHUNK_ID + 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(toast->value));
     toast->scan =
-        systable_beginscan_ordered(table, toast->indexes[valid], &toast->snapshot, 1, &key);
-    return toast;
+        systable_beginscan_ordered(table, toast->indexes[valid], &toast->snapshot, 1, key);
+    toast->slot = table_slot_create(table, NULL);
+    toast->host = smt_pg_host(toast->context);
+    toast->places.host = &toast->host;
+    toast->table = table;
+    MemoryContextSwitchTo(caller);
+    return true;
+}
+
+bool smt_toast_open(SmtToast *toast, Datum value)
+{
+    struct varatt_external pointer;
+    ScanKeyData key;
+
+    if (!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
+        return false;
+    VARATT_EXTERNAL_GET_POINTER(pointer, DatumGetPointer(value));
+    if (VARATT_EXTERNAL_IS_COMPRESSED(pointer))
+        return false;
+
+    /* chunk_id is the first column of the table and of its index. */
+    ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(pointer.va_valueid));
+    if (toast->table && RelationGetRelid(toast->table) == pointer.va_toastrelid) {
+        MemoryContext caller = MemoryContextSwitchTo(toast->context);
+
+        index_rescan(toast->scan->iscan, &key, 1, NULL, 0);
+        MemoryContextSwitchTo(caller);
+    } else {
+        smt_toast_close(toast);
+        if (!open_table(toast, pointer.va_toastrelid, &key))
+            return false;
+    }
+    toast->pointer = (struct varlena *)DatumGetPointer(value);
+    toast->value = pointer.va_valueid;
+    toast->size = VARATT_EXTERNAL_GET_EXTSIZE(pointer);
+    toast->places.size = 0;
+    toast->chunk = SIZE_MAX;
+    return true;
 }
 
 static ItemPointer find_chunk(SmtToast *toast, size_t chunk)
 {
-    while (toast->places.size <= chunk * sizeof(ItemPointerData)) {
-        ItemPointer place = index_getnext_tid(toast->scan->iscan, ForwardScanDirection);
+    MemoryContext caller = MemoryContextSwitchTo(toast->context);
+    SmtBuffer *places = &toast->places;
 
-        if (!place)
-            return NULL;
-        smt_put_bytes(&toast->places, place, sizeof *place);
+    for (ItemPointer place;
+         places->size <= chunk * sizeof *place &&
+         (place = index_getnext_tid(toast->scan->iscan, ForwardScanDirection));) {
+        *(ItemPointer)smt_buffer_extend(places, sizeof *place) = *place;
         CHECK_FOR_INTERRUPTS();
     }
-    return (ItemPointer)toast->places.data + chunk;
+    MemoryContextSwitchTo(caller);
+    return places->size > chunk * sizeof(ItemPointerData) ? (ItemPointer)places->data + chunk
+                                                          : NULL;
 }
 
 /* Chunks are never updated, so an index entry leads straight to its row. */
@@ -137,12 +135,15 @@ bool smt_toast_read(void *source, size_t offset, size_t size, uint8_t *into)
     return true;
 }
 
+/* The locks stay, as the main table's does, and are then cheap to take for the next row. */
 void smt_toast_close(SmtToast *toast)
 {
+    if (!toast->table)
+        return;
     ExecDropSingleTupleTableSlot(toast->slot);
     systable_endscan_ordered(toast->scan);
-    toast_close_indexes(toast->indexes, toast->index_count, AccessShareLock);
-    table_close(toast->table, AccessShareLock);
+    toast_close_indexes(toast->indexes, toast->index_count, NoLock);
+    table_close(toast->table, NoLock);
     smt_buffer_free(&toast->places);
-    pfree(toast);
+    toast->table = NULL;
 }

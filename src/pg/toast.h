@@ -1,21 +1,42 @@
 /*
- * Random access to a large, uncompressed value. detoast_attr_slice searches the TOAST index anew
- * for every slice, which took most of a search's time. This goes through the index once.
+ * Random access to large, uncompressed values. detoast_attr_slice opens the TOAST table and
+ * searches its index anew for every slice, which would take most of a search's time.
  */
 #ifndef SMT_TOAST_H
 #define SMT_TOAST_H
 
-#include "pg/compat.h"
+#include "pg/module.h"
 
-typedef struct SmtToast SmtToast;
+#include "access/genam.h"
+#include "executor/tuptable.h"
 
-/* NULL for a value that is better read whole, or can only be. */
-SmtToast *smt_toast_open(Datum value, size_t *size);
+/* Start one with only its context set. It reads one value at a time. */
+typedef struct {
+    MemoryContext context;
+
+    Relation table; /* or NULL */
+    Relation *indexes;
+    int index_count;
+    SnapshotData snapshot;
+    SysScanDesc scan;
+    TupleTableSlot *slot;
+
+    struct varlena *pointer;
+    Oid value;
+    size_t size;
+    SmtHost host;
+    SmtBuffer places; /* ItemPointerData: where each chunk lies, as far as the scan has come */
+    size_t chunk;     /* the one in the slot */
+    const char *chunk_data;
+} SmtToast;
+
+/* Turns to a value. False if it can only be read whole. */
+bool smt_toast_open(SmtToast *toast, Datum value);
 
 /* An SmtFetch. The range must lie within the value. */
 bool smt_toast_read(void *toast, size_t offset, size_t size, uint8_t *into);
 
-/* After an error, the transaction's own clean-up does this. */
+/* After an error, the transaction's own clean-up does this. It may be opened again. */
 void smt_toast_close(SmtToast *toast);
 
 #endif

@@ -21,6 +21,39 @@ enum {
     ARG_LAMBDA
 };
 
+typedef struct {
+    SmtSearchShare shared;
+    bool will_be_closed;
+} CallSite;
+
+static void close_toast(Datum argument)
+{
+    CallSite *site = (CallSite *)DatumGetPointer(argument);
+
+    smt_toast_close(&site->shared.toast);
+    site->will_be_closed = false;
+}
+
+/* Keeps the TOAST table open for the next row. A window function has no way to close it later. */
+static void end_row(FunctionCallInfo fcinfo, CallSite *site)
+{
+    if (!site->shared.toast.table || site->will_be_closed)
+        return;
+    site->will_be_closed = AggCheckCallContext(fcinfo, NULL) == AGG_CONTEXT_AGGREGATE;
+    if (site->will_be_closed)
+        AggRegisterCallback(fcinfo, close_toast, PointerGetDatum(site));
+    else
+        smt_toast_close(&site->shared.toast);
+}
+
+static const SmtRanked *settle(SmtTableSearch *search)
+{
+    const SmtRanked *winners = smt_settle_search(search);
+
+    smt_toast_close(&search->shared->toast);
+    return winners;
+}
+
 /* The state in the first argument, which is made on the first call. */
 static SmtTableSearch *search_for(FunctionCallInfo fcinfo, const SmtGoal *goal, Datum query)
 {
@@ -28,8 +61,12 @@ static SmtTableSearch *search_for(FunctionCallInfo fcinfo, const SmtGoal *goal, 
 
     if (!AggCheckCallContext(fcinfo, &context))
         elog(ERROR, "top-K function called outside an aggregate");
-    if (PG_ARGISNULL(ARG_STATE))
-        return smt_new_table_search(context, goal, query, smt_call_site(fcinfo, sizeof(size_t)));
+    if (PG_ARGISNULL(ARG_STATE)) {
+        CallSite *site = smt_call_site(fcinfo, sizeof *site);
+
+        site->shared.toast.context = fcinfo->flinfo->fn_mcxt;
+        return smt_new_table_search(context, goal, query, &site->shared);
+    }
 
     SmtTableSearch *search = (SmtTableSearch *)PG_GETARG_POINTER(ARG_STATE);
     if (goal->k != search->goal.k)
@@ -60,6 +97,7 @@ static Datum step(FunctionCallInfo fcinfo, SmtAlgorithm algorithm)
     SmtTableSearch *search = search_for(fcinfo, &goal, PG_GETARG_DATUM(ARG_QUERY));
     if (!PG_ARGISNULL(ARG_DEVICE) && !PG_ARGISNULL(ARG_TRACE))
         smt_search_row(search, PG_GETARG_TEXT_PP(ARG_DEVICE), PG_GETARG_DATUM(ARG_TRACE));
+    end_row(fcinfo, fcinfo->flinfo->fn_extra);
     PG_RETURN_POINTER(search);
 }
 
@@ -85,7 +123,7 @@ PG_FUNCTION_INFO_V1(topk_serial);
 Datum topk_serial(PG_FUNCTION_ARGS)
 {
     SmtTableSearch *search = (SmtTableSearch *)PG_GETARG_POINTER(ARG_STATE);
-    const SmtRanked *winners = smt_settle_search(search);
+    const SmtRanked *winners = settle(search);
     SmtHost host = smt_pg_host(CurrentMemoryContext);
     SmtBuffer bytes = {.host = &host};
     struct varlena *query = PG_DETOAST_DATUM(search->argument);
@@ -150,7 +188,7 @@ PG_FUNCTION_INFO_V1(topk_final);
 Datum topk_final(PG_FUNCTION_ARGS)
 {
     SmtTableSearch *search = (SmtTableSearch *)PG_GETARG_POINTER(ARG_STATE);
-    const SmtRanked *winners = smt_settle_search(search);
+    const SmtRanked *winners = settle(search);
     Oid row_type = get_element_type(get_func_rettype(fcinfo->flinfo->fn_oid));
     TupleDesc columns = lookup_rowtype_tupdesc_copy(row_type, -1);
     ArrayBuildState *array = initArrayResult(row_type, CurrentMemoryContext, false);

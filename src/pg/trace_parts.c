@@ -21,10 +21,12 @@ typedef struct {
 static SmtTrace header_of(Datum value)
 {
     SmtHost host = smt_pg_host(CurrentMemoryContext);
+    SmtToast toast = {CurrentMemoryContext};
     SmtTrace trace;
 
-    smt_open_lazily(&trace, &host, value);
-    smt_close_lazy(&trace);
+    smt_open_lazily(&trace, &host, &toast, value);
+    smt_trace_close(&trace);
+    smt_toast_close(&toast);
     return (SmtTrace){.summary = trace.summary,
                       .timed = trace.timed,
                       .max_gap = trace.max_gap,

@@ -7,7 +7,6 @@
 #include "core/text/text.h"
 #include "core/trace/builder.h"
 #include "pg/geometry.h"
-#include "pg/toast.h"
 
 void smt_open_whole(SmtTrace *trace, SmtHost *host, Datum value)
 {
@@ -16,22 +15,12 @@ void smt_open_whole(SmtTrace *trace, SmtHost *host, Datum value)
     smt_check(host, smt_trace_open(trace, host, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)));
 }
 
-void smt_open_lazily(SmtTrace *trace, SmtHost *host, Datum value)
+void smt_open_lazily(SmtTrace *trace, SmtHost *host, SmtToast *toast, Datum value)
 {
-    size_t size;
-    SmtToast *toast = smt_toast_open(value, &size);
-
-    if (toast)
-        smt_check(host, smt_trace_open_sliced(trace, host, smt_toast_read, toast, size));
+    if (smt_toast_open(toast, value))
+        smt_check(host, smt_trace_open_sliced(trace, host, smt_toast_read, toast, toast->size));
     else
         smt_open_whole(trace, host, value);
-}
-
-void smt_close_lazy(SmtTrace *trace)
-{
-    if (trace->source)
-        smt_toast_close(trace->source);
-    smt_trace_close(trace);
 }
 
 Datum smt_trace_datum(SmtBuffer *bytes)

@@ -5,13 +5,13 @@
 #include "pg/module.h"
 
 #include "core/trace/trace.h"
+#include "pg/toast.h"
 
 /* For those who will read every fix. */
 void smt_open_whole(SmtTrace *trace, SmtHost *host, Datum value);
 
-/* Fetches from a large stored value only the parts that are read. Close it before returning. */
-void smt_open_lazily(SmtTrace *trace, SmtHost *host, Datum value);
-void smt_close_lazy(SmtTrace *trace);
+/* Fetches from a large stored value only the parts that are read. Close both afterwards. */
+void smt_open_lazily(SmtTrace *trace, SmtHost *host, SmtToast *toast, Datum value);
 
 /* Sorts the fixes in place. */
 Datum smt_timed_trace(SmtBuffer *fixes, int64 max_gap);

@@ -127,8 +127,10 @@ listen_postgres() {
         -D "$SANDBOX/postgres/data" -p "$PGPORT" && POSTGRES_PID=$!
 }
 
+# start_postgres [SETTING...]
 # Starts a server on what is staged, with the extension in the database "smarttrace", and points
 # PATH and libpq's variables at both.
+# shellcheck disable=SC2120 # most callers have no settings
 start_postgres() {
     local home=$SANDBOX/postgres
 
@@ -145,6 +147,7 @@ unix_socket_directories = ''
 timezone = 'UTC'
 fsync = off
 full_page_writes = off
+$(printf '%s\n' "$@")
 END
     LC_ALL=C on_free_port "$POSTGRES_LOG" listen_postgres &&
         quietly psql -X -v ON_ERROR_STOP=1 -d postgres -c "CREATE DATABASE $PGDATABASE" \

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg2
 import pytest
 
-from support.crowd import ROUTE, add_server, load_histories, make_rows, route_query
+from support.crowd import FULL_SORT, ROUTE, add_server, load_histories, make_rows, route_query
 
 
 @pytest.fixture
@@ -123,7 +123,8 @@ def test_groups_share_work_mem(db):
     db.execute("SET work_mem = '1MB'; SET enable_sort = off; SET jit = off")
     plan = db.value("""
         EXPLAIN (ANALYZE, FORMAT JSON)
-        SELECT topk_st(n::text, ST_Reverse(%(line)s::geometry)::trace, route_query(%(line)s, 200), 3)
+        SELECT topk_st(n::text, ST_Reverse(%(line)s::geometry)::trace,
+                       route_query(%(line)s, 200), 3)
         FROM generate_series(1, 100000) AS n GROUP BY n %% 40
     """, line=ROUTE)[0]["Plan"]
     assert plan["Strategy"] == "Hashed" and plan["Peak Memory Usage"] < 3 * 1024
@@ -148,20 +149,50 @@ def test_queries_may_change_with_every_row(db, work_mem):
         assert len(db.notices) == len(set(db.notices)) > 0
 
 
+def test_large_values_are_read_in_pieces_wherever_they_lie(db):
+    """A relation or a buffer that is left open would give a warning."""
+    db.execute("""
+        CREATE TABLE parts (device text, trace trace) PARTITION BY HASH (device);
+        CREATE TABLE even PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE odd PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        ALTER TABLE odd ALTER trace SET STORAGE extended
+    """)
+    rows = make_rows(range(1200))
+    load_histories(db, [(device % 12, time + device * 1e6, *rest) for device, time, *rest in rows])
+    db.execute("INSERT INTO parts TABLE histories")
+    query = route_query(db)
+    expected = db.rows(FULL_SORT.replace("lcss(%s, trace", "lcss(%s, trace || 'TRACE()'"), query, 5)
+    for aggregate in "topk_st", "topk_nist", "topk_all":
+        best = f"{aggregate}(device, trace, %s, 5)"
+        for select in (
+            f"SELECT {best} FROM parts",
+            f"SELECT {best} OVER () FROM parts LIMIT 1",
+            f"SELECT {best} FROM parts, generate_series(1, 3) AS n GROUP BY n LIMIT 1",
+        ):
+            for sorting in "on", "off":
+                db.execute(f"SET enable_sort = {sorting}")
+                assert db.rows(f"SELECT * FROM unnest(({select}))", query) == expected
+                assert not db.notices
+        with pytest.raises(psycopg2.errors.DivisionByZero):
+            db.rows(f"SELECT {best} FROM parts WHERE 1 / (device::int - 11) < 9", query)
+        assert not db.notices
+
+
 def test_long_work_can_be_cancelled(db):
-    """Each has a table of 10^13 cells, all of them matches: left alone, it outlasts the wait."""
+    """Each table has 10^13 cells, and no way round them: left alone, it outlasts the wait."""
     db.execute("""
         CREATE TABLE big AS
-        SELECT trace_query(part, 50) AS query, eight || part || part AS trace
-        FROM (SELECT trace_agg('POINT(0 0)', to_timestamp(n / 10.0)) AS part
-              FROM generate_series(1, 1000000) AS n) AS still,
+        SELECT trace_query(example, 50) AS query, example, eight || part || part AS trace
+        FROM (SELECT trace_agg(ST_Point(n % 2 * 0.0008, n % 2 * 0.0008), at, '1 year') AS part,
+                     trace_agg(ST_Point(0, 0.0008), at) AS example
+              FROM generate_series(1, 1000000) AS n, to_timestamp(n) AS at) AS corners,
              trace_concat(part, part) AS two, trace_concat(two, two) AS four,
              trace_concat(four, four) AS eight;
         SET statement_timeout = '1s'
     """)
     for work in (
         "lcss(query, trace)", "lcss_match(query, trace)", "topk_st('a', trace, query, 1)",
-        "lcss(trace, trace, 50)",
+        "lcss(example, trace, 50)",
     ):
         statement = ThreadPoolExecutor().submit(db.value, f"SELECT {work} FROM big")
         assert isinstance(statement.exception(timeout=60), psycopg2.errors.QueryCanceled)

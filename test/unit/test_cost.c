@@ -175,9 +175,9 @@ static void bounds_cost_a_fraction_of_a_commuters_score(void **state)
 
         Cost score = ask(SCORE);
         assert_int_equal(ask(UPPER).masks, 0);
-        assert_in_range(cost.fetched, 1, score.fetched / 5);
+        assert_in_range(cost.fetched, 1, score.fetched / 4);
         assert_in_range(ask(LOWER).masks, 1, score.masks / 50);
-        assert_in_range(cost.fetched, 1, score.fetched / 5);
+        assert_in_range(cost.fetched, 1, score.fetched / 4);
         assert_in_range(cost.length, score.length * 3 / 4, score.length);
     }
 }

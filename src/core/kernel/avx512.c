@@ -8,33 +8,36 @@
 #endif
 
 #ifdef AVX512
+/* Storing a mask in quarters is quicker than joining them, which compilers do unless stopped. */
+typedef uint16_t __attribute__((may_alias)) Quarter;
+
 AVX512 static inline __m512i splat(uint32_t value)
 {
     return _mm512_set1_epi32((int32_t)value);
 }
 
-AVX512 static inline uint64_t within(__m512i value, __m512i start, __m512i size)
+AVX512 static inline __mmask16 within(__mmask16 lanes, __m512i value, __m512i start, __m512i size)
 {
-    return _mm512_cmple_epu32_mask(_mm512_sub_epi32(value, start), size);
+    return _mm512_mask_cmple_epu32_mask(lanes, _mm512_sub_epi32(value, start), size);
 }
 
 AVX512 static uint64_t overlapping(const SmtBoxGroup *boxes, uint32_t count, SmtBox box)
 {
     __m512i west = splat((uint32_t)box.west);
     __m512i width = splat(smt_eastward(box.west, box.east));
-    __m512i south = splat((uint32_t)box.south);
+    __m512i north = splat((uint32_t)box.north);
     __m512i height = splat((uint32_t)box.north - (uint32_t)box.south);
     uint64_t bits = 0;
 
     for (uint32_t i = 0; i < count; i += 16) {
+        /* Two heights add up to less than 2^32, so one test is enough for latitudes. */
+        __mmask16 in_lat = within(0xffff, north, _mm512_loadu_si512(boxes->south + i),
+                                  _mm512_add_epi32(height, _mm512_loadu_si512(boxes->height + i)));
         __m512i wests = _mm512_loadu_si512(boxes->west + i);
-        __m512i souths = _mm512_loadu_si512(boxes->south + i);
-        uint64_t in_lon =
-            within(wests, west, width) | within(west, wests, _mm512_loadu_si512(boxes->width + i));
-        uint64_t in_lat = within(souths, south, height) |
-                          within(south, souths, _mm512_loadu_si512(boxes->height + i));
 
-        bits |= (in_lon & in_lat) << i;
+        bits |= (uint64_t)(within(in_lat, wests, west, width) |
+                           within(in_lat, west, wests, _mm512_loadu_si512(boxes->width + i)))
+                << i;
     }
     return bits;
 }
@@ -47,6 +50,7 @@ AVX512 static void match(const SmtBoxGroup *boxes, uint64_t chosen, const SmtPoi
     __m512i lats[4];
 
     (void)count;
+#pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++) {
         lons[i] = _mm512_loadu_si512(points->lon + 16 * i);
         lats[i] = _mm512_loadu_si512(points->lat + 16 * i);
@@ -57,12 +61,11 @@ AVX512 static void match(const SmtBoxGroup *boxes, uint64_t chosen, const SmtPoi
         __m512i width = splat(boxes->width[box]);
         __m512i south = splat(boxes->south[box]);
         __m512i height = splat(boxes->height[box]);
-        uint64_t mask = 0;
 
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++)
-            mask |= (within(lons[i], west, width) & within(lats[i], south, height)) << 16 * i;
-        masks[box] = mask;
+            ((volatile Quarter *)&masks[box])[i] =
+                within(within(0xffff, lats[i], south, height), lons[i], west, width);
     }
 }
 

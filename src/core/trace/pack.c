@@ -89,11 +89,13 @@ static void open_column(SmtReader *reader, uint32_t count, Column *column)
     if (!column->bits || column->width > MAX_WIDTH) {
         reader->failed = true;
         column->width = size = 0;
-        column->bits = reader->at = reader->end;
+        column->bits = NULL;
     }
-    if (reader->end - reader->at < 8) {
+    if (!column->bits || reader->end - reader->at < 8) {
+        if (column->bits)
+            memcpy(column->padded, column->bits, size);
         memset(column->padded + size, 0, 8);
-        column->bits = memcpy(column->padded, column->bits, size);
+        column->bits = column->padded;
     }
     column->mask = (UINT64_C(1) << column->width) - 1;
 }

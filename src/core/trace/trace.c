@@ -172,10 +172,12 @@ bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBl
     block->fix_count =
         block->has_next ? SMT_BLOCK_FIXES : trip->fix_count - index * SMT_BLOCK_FIXES;
 
+    /* The next entry, of this trip or the next, says where the block's bytes end. */
+    size_t next = block->index + 1 < trace->block_count ? SMT_BLOCK_ENTRY_SIZE : 0;
     const uint8_t *entry = read_range(
         trace, SECTION_BLOCKS, blocks_start(trace) + (size_t)block->index * SMT_BLOCK_ENTRY_SIZE,
-        block->has_next ? 2 * SMT_BLOCK_ENTRY_SIZE : SMT_BLOCK_ENTRY_SIZE,
-        (size_t)(trip->block_count - index) * SMT_BLOCK_ENTRY_SIZE);
+        SMT_BLOCK_ENTRY_SIZE + next,
+        (size_t)(trip->block_count - index) * SMT_BLOCK_ENTRY_SIZE + next);
     if (!entry)
         return false;
 
@@ -186,6 +188,7 @@ bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBl
                                    ? (int64_t)smt_load(entry + SMT_BLOCK_ENTRY_SIZE + 16, 8)
                                    : trip->summary.last_time;
     block->offset = load32(entry + 24);
+    block->size = next ? load32(entry + next + 24) - block->offset : MAX_PACKED_SIZE;
     return times_are_valid(&block->summary) || damaged(trace, "block summary");
 }
 
@@ -198,8 +201,9 @@ bool smt_trace_positions(SmtTrace *trace, const SmtBlock *block, SmtColumns *col
     if (start >= trace->size)
         return damaged(trace, "block offset");
 
-    size_t size = SMT_MIN(MAX_PACKED_SIZE, trace->size - start);
-    const uint8_t *bytes = read_range(trace, SECTION_FIXES, start, size, 2 * size);
+    /* With eight bytes to spare, the last column is read where it lies. */
+    size_t size = SMT_MIN(SMT_MIN(block->size, MAX_PACKED_SIZE) + 8, trace->size - start);
+    const uint8_t *bytes = read_range(trace, SECTION_FIXES, start, size, size);
     if (!bytes)
         return false;
     *rest = smt_reader(bytes, size);

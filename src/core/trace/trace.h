@@ -36,6 +36,7 @@ typedef struct {
     SmtSummary summary; /* covers the step to the trip's next fix */
     uint32_t index;     /* within the trace */
     uint32_t offset;    /* of its packed fixes */
+    uint32_t size;      /* which take no more than this */
     uint32_t fix_count;
     bool has_next; /* the trip goes on, and its next fix is packed with the block */
 } SmtBlock;

@@ -1,0 +1,32 @@
+"""Runs the benchmarks that are named, or all. test/bench/run starts it beside its servers."""
+
+import sys
+
+from support.database import Database
+
+from . import tables
+from .common import Skipped
+
+BENCHMARKS = {
+    "kernel": tables.kernel,
+    "geolife": tables.geolife,
+    "ais": tables.ais,
+}
+
+
+def main(names):
+    if not set(names) <= set(BENCHMARKS):
+        sys.exit("The benchmarks are: " + " ".join(BENCHMARKS))
+    for name in names or BENCHMARKS:
+        print(f"\n## {name}", flush=True)
+        db = Database("smarttrace")
+        db.execute("SET max_parallel_workers_per_gather = 0; SET jit = off")
+        try:
+            BENCHMARKS[name](db)
+        except Skipped as reason:
+            print(f"Skipped: {reason}")
+        finally:
+            db.close()
+
+
+main(sys.argv[1:])

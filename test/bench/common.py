@@ -1,0 +1,62 @@
+"""What the benchmarks share: timing, the C programs, and where figures go."""
+
+import json
+import os
+import statistics
+import struct
+import time
+from pathlib import Path
+
+from support import SOURCE_TREE
+
+OUTPUT = SOURCE_TREE / ".build/bench"
+ROUTES = int(os.environ.get("ROUTES", "21"))
+
+
+class Skipped(Exception):
+    """A benchmark lacks its data or its peer."""
+
+
+def folder(variable, *parts):
+    path = Path(os.environ.get(variable) or "/nonexistent", *parts)
+    if not path.is_dir():
+        raise Skipped(f"{variable} names no folder" + "".join(f" with {part}" for part in parts))
+    return path
+
+
+def program(name):
+    return OUTPUT / name
+
+
+def record(value):
+    """As bench.h reads it."""
+    return struct.pack("<I", len(value)) + bytes(value)
+
+
+def timed(work, *arguments):
+    start = time.perf_counter()
+    result = work(*arguments)
+    return time.perf_counter() - start, result
+
+
+def warm(work, *arguments, repeats=5):
+    """The median time after one run to warm up, and the result."""
+    result = work(*arguments)
+    return statistics.median(timed(work, *arguments)[0] for _ in range(repeats)), result
+
+
+def median_ratio(dividends, divisors):
+    return statistics.median(a / b for a, b in zip(dividends, divisors, strict=True))
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def report(name, rows, **figures):
+    """Prints a Markdown table, and saves it with the figures behind it."""
+    head, *body = rows
+    print()
+    for row in head, ["---"] * len(head), *body:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    (OUTPUT / f"{name}.json").write_text(json.dumps({"table": rows, **figures}))

@@ -1,0 +1,115 @@
+"""Real traces as tables of histories, and routes through them."""
+
+import lzma
+import random
+import re
+import subprocess
+
+from .common import ROUTES, folder
+
+# The Goulet de Brest, outward.
+STRAIT = (-4.47, 48.365), (-4.66, 48.315)
+
+
+def exists(db, table):
+    return db.value("SELECT to_regclass(%s) IS NOT NULL", table)
+
+
+def gather(db, table):
+    db.execute(f"""
+        CREATE TABLE {table} AS
+        SELECT device, trace_agg(ST_Point(lon, lat), time) AS trace FROM positions GROUP BY device;
+        DROP TABLE positions
+    """)
+    db.execute(f"VACUUM ANALYZE {table}")
+
+
+def load_files(db, table, path):
+    db.execute("""
+        CREATE UNLOGGED TABLE positions (device text, time timestamptz, lon float8, lat float8)
+    """)
+    with subprocess.Popen(
+        ["smarttrace", "convert", path], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as convert:
+        db.copy("COPY positions FROM STDIN CSV HEADER", convert.stdout)
+    assert convert.returncode == 0
+    gather(db, table)
+
+
+def geolife(db):
+    """The table geolife: a row for each person."""
+    if not exists(db, "geolife"):
+        load_files(db, "geolife", folder("GEOLIFE"))
+    return "geolife"
+
+
+def geolife_trips(db):
+    """The table geolife_trips: a row for each trip, numbered by person and then by time."""
+    if not exists(db, "geolife_trips"):
+        db.execute(f"""
+            CREATE TABLE geolife_trips AS
+            SELECT row_number() OVER (ORDER BY device, n) AS id, device, trip AS trace
+            FROM {geolife(db)}, trips(trace) WITH ORDINALITY AS t (trip, n);
+            CREATE UNIQUE INDEX ON geolife_trips (id);
+            ANALYZE geolife_trips
+        """)
+    return "geolife_trips"
+
+
+def line(points):
+    return "LINESTRING(" + ",".join(f"{lon} {lat}" for lon, lat in points) + ")"
+
+
+def query_points(query):
+    return [tuple(map(float, pair)) for pair in re.findall(r"[(,](\S+) ([^,)]+)", query)]
+
+
+def routes_from_trips(db, trips, size=100, epsilon=50, count=ROUTES):
+    """Stretches of seeded random trips, of so many query points. All trips are equally likely."""
+    chance = random.Random(1)
+    last = db.value(f"SELECT max(id) FROM {trips}")
+    routes = []
+    while len(routes) < count:
+        whole = db.rows(f"""
+            SELECT route_query(line, %(epsilon)s) FROM {trips}, CAST(trace AS geometry) AS line
+            WHERE id = %(id)s AND ST_Length(line::geography) BETWEEN 1.2 * %(metres)s AND 1e6
+        """, epsilon=epsilon, id=chance.randint(1, last), metres=size * epsilon)
+        if not whole:
+            continue
+        points = query_points(whole[0][0])
+        start = chance.randrange(len(points) - size - size // 6)
+        # Chords are shorter than the bends they cut, so it takes a few more of them.
+        routes += db.column("""
+            SELECT query FROM unnest(%s::geometry[]) AS line, route_query(line, %s) AS query
+            WHERE num_points(query) = %s LIMIT 1
+        """, [line(points[start:start + size + more]) for more in range(size // 6)], epsilon, size)
+    return routes
+
+
+def geolife_routes(db):
+    return routes_from_trips(db, geolife_trips(db))
+
+
+def ais(db):
+    """The table ais: a row for each vessel."""
+    if not exists(db, "ais"):
+        files = sorted(folder("DATA", "ais-brest/positions").glob("*.csv.xz"))
+        db.execute("""
+            CREATE UNLOGGED TABLE positions (
+                device text, t float8, lon float8, lat float8,
+                time timestamptz GENERATED ALWAYS AS (to_timestamp(t)) STORED)
+        """)
+        for path in files:
+            with lzma.open(path) as file:
+                db.copy("COPY positions FROM STDIN CSV HEADER", file)
+        gather(db, "ais")
+    return "ais"
+
+
+def strait_routes(db):
+    """The strait's line and parallels to it, 45 m apart, outward and inward in turn."""
+    routes = []
+    for number in range(ROUTES):
+        ends = [(lon, lat + (number - ROUTES // 2) * 0.0004) for lon, lat in STRAIT]
+        routes.append(db.value("SELECT route_query(%s, 150)", line(ends[::(-1) ** number])))
+    return routes

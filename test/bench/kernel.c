@@ -1,0 +1,104 @@
+/*
+ * The score's inner loops where nothing can be skipped: points and query points are scattered
+ * over one square, 20 epsilon wide, so that every chunk's box meets every row. About one cell in
+ * a hundred matches. For each query it prints the nanoseconds that a cell takes the plain
+ * program, and then each kernel.
+ */
+#include "bench.h"
+#include "core/lcss/chain.h"
+
+#define QUERIES 21
+#define ROWS 100
+#define EPSILON 50
+#define TRIPS 100 /* in the CPU's cache, as a block is that has just been unpacked */
+#define PASSES 20
+#define CHUNKS_IN_TRIP 8
+#define POINTS_IN_TRIP ((size_t)CHUNKS_IN_TRIP * SMT_GROUP_SIZE)
+#define SIDE ((int32_t)(20 * EPSILON / SMT_METRES_PER_UNIT))
+
+static Point points[TRIPS][POINTS_IN_TRIP];
+static SmtChunk chunks[TRIPS][CHUNKS_IN_TRIP];
+static uint32_t lengths[TRIPS];
+
+static SmtFix scattered(void)
+{
+    static unsigned short seed[3] = {1, 2, 3};
+
+    return (SmtFix){0, (int32_t)(nrand48(seed) % SIDE), (int32_t)(nrand48(seed) % SIDE)};
+}
+
+static void make_trips(void)
+{
+    for (size_t trip = 0; trip < TRIPS; trip++) {
+        for (size_t i = 0; i < POINTS_IN_TRIP; i++) {
+            SmtChunk *chunk = &chunks[trip][i / SMT_GROUP_SIZE];
+            SmtFix fix = scattered();
+
+            points[trip][i] = (Point){fix.lon, fix.lat};
+            smt_chunk_add(chunk, &fix, 0);
+            chunk->summary.box = (SmtBox){0, SIDE, 0, SIDE};
+        }
+    }
+}
+
+static void print_time(const char *name, double start)
+{
+    printf(" %s %f", name,
+           (seconds_on(CLOCK_MONOTONIC) - start) * 1e9 /
+               ((double)ROWS * PASSES * TRIPS * POINTS_IN_TRIP));
+}
+
+static void time_plain(const SmtQuery *query)
+{
+    SmtBox *boxes = boxes_of(query);
+    uint32_t row[ROWS + 1];
+    double start = seconds_on(CLOCK_MONOTONIC);
+
+    for (size_t turn = 0; turn < (size_t)PASSES * TRIPS; turn++)
+        lengths[turn % TRIPS] = plain_lcss(boxes, ROWS, points[turn % TRIPS], POINTS_IN_TRIP, row);
+    print_time("plain", start);
+    smt_free(query->host, boxes);
+}
+
+static void time_kernel(const SmtQuery *query, const SmtKernel *kernel)
+{
+    SmtMatcher matcher;
+
+    need(query->host, smt_matcher_init(&matcher, query, kernel));
+
+    SmtRegion region = smt_whole_region(&matcher);
+    double start = seconds_on(CLOCK_MONOTONIC);
+    for (size_t turn = 0; turn < (size_t)PASSES * TRIPS; turn++) {
+        size_t trip = turn % TRIPS;
+        SmtChain chain = smt_chain_start(&matcher, &region, SMT_FORWARD);
+
+        for (size_t i = 0; i < CHUNKS_IN_TRIP; i++)
+            need(query->host, smt_chain_feed(&chain, &chunks[trip][i]));
+        need(NULL, chain.length == lengths[trip]);
+    }
+    print_time(kernel->name, start);
+    smt_matcher_free(&matcher);
+}
+
+int main(void)
+{
+    SmtHost host = smt_heap_host();
+
+    make_trips();
+    for (int number = 0; number < QUERIES; number++) {
+        SmtQuery query = smt_new_query(&host, SMT_EXAMPLE, EPSILON);
+
+        for (int row = 0; row < ROWS; row++) {
+            SmtFix point = scattered();
+
+            smt_put_bytes(&query.points, &point, sizeof point);
+        }
+        need(&host, smt_query_normalise(&query));
+        time_plain(&query);
+        for (size_t i = 0; smt_kernel(i); i++)
+            time_kernel(&query, smt_kernel(i));
+        putchar('\n');
+        smt_query_free(&query);
+    }
+    return EXIT_SUCCESS;
+}

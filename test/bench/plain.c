@@ -1,0 +1,137 @@
+/*
+ * The plain C peer of a search through a table.
+ *
+ *     plain TRACES < QUERIES
+ *
+ * Holds the traces unpacked in memory. For each route it prints the seconds that the dynamic
+ * program takes over every trip, and then each trace's length, to check our answers by. Only the
+ * check bridges the trips, so the peer is timed on less work than the score is.
+ */
+#include <math.h>
+
+#include "bench.h"
+
+typedef struct {
+    uint32_t trace;
+    SmtBox box;
+    size_t first;
+    size_t count;
+} Trip;
+
+typedef struct {
+    SmtBuffer points;
+    SmtBuffer times;
+    SmtBuffer trips;
+    uint32_t traces;
+} Table;
+
+static void add_trace(Table *table, const SmtBuffer *bytes)
+{
+    SmtTrace trace;
+    SmtCursor cursor = {.trace = &trace};
+
+    need(bytes->host, smt_trace_open(&trace, bytes->host, bytes->data, bytes->size));
+    while (smt_cursor_next(&cursor)) {
+        Trip trip = {table->traces, cursor.trip.summary.box, table->points.size / sizeof(Point),
+                     cursor.trip.fix_count};
+
+        if (cursor.starts_trip)
+            smt_put_bytes(&table->trips, &trip, sizeof trip);
+        smt_put_bytes(&table->points, &(Point){cursor.fix.lon, cursor.fix.lat}, sizeof(Point));
+        smt_put_bytes(&table->times, &cursor.fix.time, sizeof cursor.fix.time);
+    }
+    need(bytes->host, !cursor.failed && !table->points.failed && !table->times.failed);
+    table->traces++;
+}
+
+static SmtFix fix_at(const Table *table, size_t index)
+{
+    const Point *point = (const Point *)table->points.data + index;
+
+    return (SmtFix){((const int64_t *)table->times.data)[index], point->lon, point->lat};
+}
+
+static void bridge(const Table *table, const Trip *trip, double epsilon, SmtBuffer *points)
+{
+    for (size_t i = trip->first; i < trip->first + trip->count; i++) {
+        SmtFix from = fix_at(table, i == trip->first ? i : i - 1);
+        SmtFix to = fix_at(table, i);
+        double metres = smt_step_metres(&from, &to);
+        bool too_fast = metres > 0.4 * (double)(to.time - from.time);
+        int64_t parts = too_fast || metres == 0 ? 1 : (int64_t)ceil(metres / epsilon);
+
+        for (int64_t part = 1; part <= parts; part++) {
+            SmtFix point = smt_interpolate(&from, &to, part, parts);
+
+            smt_put_bytes(points, &(Point){point.lon, point.lat}, sizeof(Point));
+        }
+    }
+}
+
+static bool is_near(const SmtBox *boxes, uint32_t rows, SmtBox box)
+{
+    bool near = false;
+
+    for (uint32_t i = 0; i < rows && !near; i++)
+        near = smt_boxes_overlap(boxes[i], box);
+    return near;
+}
+
+static void score_all(const Table *table, const SmtQuery *query, bool as_defined, uint32_t *lengths)
+{
+    const Trip *trips = (const Trip *)table->trips.data;
+    uint32_t rows = smt_query_size(query);
+    SmtBox *boxes = boxes_of(query);
+    uint32_t *row = smt_allocate(query->host, rows + 1, sizeof *row);
+    SmtBuffer bridged = {.host = query->host};
+
+    need(query->host, row);
+    memset(lengths, 0, table->traces * sizeof *lengths);
+    for (const Trip *trip = trips; trip < trips + table->trips.size / sizeof *trip; trip++) {
+        const Point *points = (const Point *)table->points.data + trip->first;
+        size_t count = trip->count;
+
+        if (as_defined) {
+            bridged.size = 0;
+            if (is_near(boxes, rows, trip->box))
+                bridge(table, trip, query->epsilon, &bridged);
+            points = (const Point *)bridged.data;
+            count = bridged.size / sizeof *points;
+        }
+
+        uint32_t length = plain_lcss(boxes, rows, points, count, row);
+        lengths[trip->trace] = SMT_MAX(lengths[trip->trace], length);
+    }
+    smt_buffer_free(&bridged);
+    smt_free(query->host, row);
+    smt_free(query->host, boxes);
+}
+
+int main(int argc, char **argv)
+{
+    SmtHost host = smt_heap_host();
+    SmtBuffer record = {.host = &host};
+    Table table = {.points = record, .times = record, .trips = record};
+    FILE *traces = argc == 2 ? fopen(argv[1], "rb") : NULL;
+
+    need(&host, traces);
+    while (read_record(traces, &record))
+        add_trace(&table, &record);
+    fclose(traces);
+
+    uint32_t *lengths = smt_allocate(&host, table.traces, sizeof *lengths);
+    for (SmtQuery query; lengths && read_record(stdin, &record); smt_query_free(&query)) {
+        need(&host, smt_query_decode(&host, record.data, record.size, &query));
+
+        double start = seconds_on(CLOCK_MONOTONIC);
+        score_all(&table, &query, false, lengths);
+        printf("%f", seconds_on(CLOCK_MONOTONIC) - start);
+
+        score_all(&table, &query, true, lengths);
+        for (uint32_t i = 0; i < table.traces; i++)
+            printf(" %u", lengths[i]);
+        putchar('\n');
+        fflush(stdout);
+    }
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,142 @@
+"""The top ten of a table, beside a plain C program, tslearn and PostGIS."""
+
+import json
+import math
+import os
+import subprocess
+from pathlib import Path
+from statistics import median
+
+from . import datasets
+from .common import duration, median_ratio, program, record, report, warm
+
+TSLEARN_SAMPLE = 300_000
+
+# Coverage in any order, without bridging: less than our score, and what PostGIS can do quickly.
+COVERAGE = """
+    SELECT device, max(points) FROM (
+        SELECT device, trip, count(DISTINCT number) AS points
+        FROM ST_DumpPoints(%(line)s::geometry) AS p (number, point)
+        JOIN geolife_fixes ON location && ST_Expand(point, %(east)s, %(north)s)
+        GROUP BY device, trip
+    ) AS trips GROUP BY device ORDER BY 2 DESC, device LIMIT 10
+"""
+
+
+def top_ten(db, table, query, aggregate="topk_st"):
+    return db.rows(
+        f"SELECT * FROM unnest((SELECT {aggregate}(device, trace, %s, 10) FROM {table}))", query
+    )
+
+
+class Plain:
+    """plain.c, holding a table."""
+
+    def __init__(self, db, table):
+        self.db = db
+        path = Path(os.environ["TMPDIR"], "traces")
+        rows = db.rows(f"SELECT device, trace_send(trace) FROM {table}")
+        path.write_bytes(b"".join(record(trace) for _, trace in rows))
+        self.devices = [device for device, _ in rows]
+        self.process = subprocess.Popen(
+            [program("plain"), path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+
+    def top_ten(self, query):
+        [(size, stored)] = self.db.rows("SELECT num_points(%(q)s), tracequery_send(%(q)s)", q=query)
+        self.process.stdin.write(record(stored))
+        self.process.stdin.flush()
+        seconds, *lengths = self.process.stdout.readline().split()
+        rows = [(device, int(n) / size) for device, n in zip(self.devices, lengths, strict=True)]
+        rows.sort(key=lambda row: (-row[1], row[0].encode()))
+        return float(seconds), [row for row in rows if row[1] > 0][:10]
+
+
+def time_beside_plain(db, table, routes):
+    plain = Plain(db, table)
+    times = {"topk_st": [], "topk_nist": [], "topk_all": [], "plain C": []}
+    with plain.process:
+        for query in routes:
+            seconds, expected = plain.top_ten(query)
+            times["plain C"].append(seconds)
+            for aggregate in "topk_st", "topk_nist", "topk_all":
+                seconds, rows = warm(top_ten, db, table, query, aggregate)
+                assert rows == expected != [], (query, rows, expected)
+                times[aggregate].append(seconds)
+    return times
+
+
+def time_tslearn(db, routes):
+    """On a sample of whole trips, scaled up by the number of fixes."""
+    trips, sampled = [], 0
+    for id in db.column("SELECT id FROM geolife_trips ORDER BY md5(id::text)"):
+        trips.append(db.rows("""
+            SELECT ST_X(location), ST_Y(location) FROM geolife_trips, fixes(trace) WHERE id = %s
+        """, id))
+        if (sampled := sampled + len(trips[-1])) >= TSLEARN_SAMPLE:
+            break
+    job = {"epsilon": 50, "trips": trips, "routes": list(map(datasets.query_points, routes))}
+    output = subprocess.run(
+        [os.environ["PEERS_PYTHON"], "-I", Path(__file__).with_name("tslearn_peer.py")],
+        input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True,
+    ).stdout
+    scale = db.value("SELECT sum(num_fixes(trace)) FROM geolife") / sampled
+    return [float(seconds) * scale for seconds in output.split()]
+
+
+def time_postgis(db, routes):
+    if not datasets.exists(db, "geolife_fixes"):
+        db.execute("""
+            CREATE UNLOGGED TABLE geolife_fixes AS
+            SELECT device::int, trip, ST_SetSRID(location, 0) AS location
+            FROM geolife, fixes(trace);
+            CREATE INDEX ON geolife_fixes USING gist (location)
+        """)
+        db.execute("VACUUM ANALYZE geolife_fixes")
+
+    def cover(points):
+        north = 50 / 111195
+        return db.rows(COVERAGE, line=datasets.line(points), north=north,
+                       east=north / math.cos(math.radians(points[0][1])))
+
+    times = []
+    for query in routes:
+        seconds, rows = warm(cover, datasets.query_points(query), repeats=1)
+        assert rows
+        times.append(seconds)
+    return times
+
+
+def report_times(name, times):
+    report(name, [["Top ten by", "Median", "Slowest", "Times as long as `topk_st`"]] + [
+        [way, duration(median(seconds)), duration(max(seconds)),
+         f"{median_ratio(seconds, times['topk_st']):,.1f}"]
+        for way, seconds in times.items()
+    ], times=times)
+
+
+def geolife(db):
+    table, routes = datasets.geolife(db), datasets.geolife_routes(db)
+    times = time_beside_plain(db, table, routes)
+    times["PostGIS"] = time_postgis(db, routes)
+    if os.environ.get("PEERS_PYTHON"):
+        times["tslearn"] = time_tslearn(db, routes)
+    else:
+        print("Skipped tslearn: it needs micromamba, or PEERS_PYTHON.")
+    report_times("geolife", times)
+
+
+def ais(db):
+    report_times("ais", time_beside_plain(db, datasets.ais(db), datasets.strait_routes(db)))
+
+
+def kernel(db):
+    times = {}
+    for line in subprocess.check_output([program("kernel")], text=True).splitlines():
+        words = line.split()
+        for name, nanoseconds in zip(words[::2], words[1::2]):
+            times.setdefault(name, []).append(float(nanoseconds))
+    report("kernel", [["Inner loop", "Nanoseconds a cell", "Times as fast as plain C"]] + [
+        [name, f"{median(cells):.3f}", f"{median_ratio(times['plain'], cells):.1f}"]
+        for name, cells in times.items()
+    ], times=times)

@@ -1,0 +1,29 @@
+"""Times tslearn's LCSS. Runs in the peers' own Python: reads a job as JSON, prints seconds."""
+
+import json
+import sys
+import time
+
+import numpy
+from tslearn.metrics import lcss
+
+METRES_PER_DEGREE = 111195
+
+
+def in_metres(points, latitude):
+    return numpy.array(points) * METRES_PER_DEGREE * [numpy.cos(numpy.radians(latitude)), 1]
+
+
+def main():
+    job = json.load(sys.stdin)
+    for route in job["routes"]:
+        query = in_metres(route, route[0][1])
+        trips = [in_metres(trip, route[0][1]) for trip in job["trips"]]
+        assert lcss(query, query, eps=job["epsilon"]) == 1  # and numba compiles it
+        start = time.perf_counter()
+        for trip in trips:
+            lcss(query, trip, eps=job["epsilon"])
+        print(time.perf_counter() - start)
+
+
+main()
