@@ -1,16 +1,21 @@
 """Runs the benchmarks that are named, or all. test/bench/run starts it beside its servers."""
 
+import importlib
 import sys
 
 from support.database import Database
 
-from . import tables
 from .common import Skipped
 
 BENCHMARKS = {
-    "kernel": tables.kernel,
-    "geolife": tables.geolife,
-    "ais": tables.ais,
+    "kernel": "tables.kernel",
+    "geolife": "tables.geolife",
+    "ais": "tables.ais",
+    "index": "index.run",
+    "agent": "agent.run",
+    "growth": "growth.run",
+    "crowd": "crowd.run",
+    "experiments": "experiments.run",
 }
 
 
@@ -22,7 +27,8 @@ def main(names):
         db = Database("smarttrace")
         db.execute("SET max_parallel_workers_per_gather = 0; SET jit = off")
         try:
-            BENCHMARKS[name](db)
+            module, function = BENCHMARKS[name].split(".")
+            getattr(importlib.import_module(f".{module}", __package__), function)(db)
         except Skipped as reason:
             print(f"Skipped: {reason}")
         finally:
