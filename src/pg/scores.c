@@ -6,15 +6,8 @@
 #include "core/lcss/match.h"
 #include "core/lcss/pairwise.h"
 #include "core/lcss/score.h"
-#include "pg/cache.h"
+#include "pg/prepared.h"
 #include "pg/trace_type.h"
-
-/* A query, ready to score. */
-typedef struct {
-    SmtHost host;
-    SmtQuery query;
-    SmtMatcher matcher;
-} Prepared;
 
 typedef struct {
     SmtMatcher *matcher;
@@ -23,31 +16,9 @@ typedef struct {
     SmtTrace trace;
 } Scoring;
 
-static SmtMatcher *prepare(FunctionCallInfo fcinfo, int argument)
-{
-    SmtCache *cache = smt_call_site(fcinfo, sizeof *cache);
-
-    smt_cache_start_key(cache, fcinfo);
-    smt_cache_add_to_key(cache, fcinfo->args[argument], -1, false);
-
-    SmtCached *cached = smt_cache_entry(cache, fcinfo);
-    Prepared *prepared = cached->value;
-    if (!prepared) {
-        prepared = MemoryContextAlloc(cached->context, sizeof *prepared);
-        prepared->host = smt_pg_host(cached->context);
-        smt_open_query(&prepared->query, &prepared->host, PG_GETARG_DATUM(argument));
-        smt_check(&prepared->host,
-                  smt_matcher_init(&prepared->matcher, &prepared->query, smt_chosen_kernel()));
-        cached->value = prepared;
-    }
-    prepared->host.status = SMT_OK;
-    prepared->matcher.kernel = smt_chosen_kernel();
-    return &prepared->matcher;
-}
-
 static void start(Scoring *scoring, FunctionCallInfo fcinfo, int query, int trace)
 {
-    scoring->matcher = prepare(fcinfo, query);
+    scoring->matcher = smt_prepared_query(fcinfo, query);
     scoring->host = smt_pg_host(CurrentMemoryContext);
     scoring->toast = (SmtToast){CurrentMemoryContext};
     smt_open_lazily(&scoring->trace, &scoring->host, &scoring->toast, PG_GETARG_DATUM(trace));

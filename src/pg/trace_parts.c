@@ -17,39 +17,22 @@ typedef struct {
     SmtPostgis postgis;
 } Reading;
 
-/* Only its header's fields may be used. */
-static SmtTrace header_of(Datum value)
-{
-    SmtHost host = smt_pg_host(CurrentMemoryContext);
-    SmtToast toast = {CurrentMemoryContext};
-    SmtTrace trace;
-
-    smt_open_lazily(&trace, &host, &toast, value);
-    smt_trace_close(&trace);
-    smt_toast_close(&toast);
-    return (SmtTrace){.summary = trace.summary,
-                      .timed = trace.timed,
-                      .max_gap = trace.max_gap,
-                      .fix_count = trace.fix_count,
-                      .trip_count = trace.trip_count};
-}
-
 PG_FUNCTION_INFO_V1(trace_num_fixes);
 Datum trace_num_fixes(PG_FUNCTION_ARGS)
 {
-    PG_RETURN_INT32((int32)header_of(PG_GETARG_DATUM(0)).fix_count);
+    PG_RETURN_INT32((int32)smt_trace_header(PG_GETARG_DATUM(0)).fix_count);
 }
 
 PG_FUNCTION_INFO_V1(trace_num_trips);
 Datum trace_num_trips(PG_FUNCTION_ARGS)
 {
-    PG_RETURN_INT32((int32)header_of(PG_GETARG_DATUM(0)).trip_count);
+    PG_RETURN_INT32((int32)smt_trace_header(PG_GETARG_DATUM(0)).trip_count);
 }
 
 PG_FUNCTION_INFO_V1(trace_max_gap);
 Datum trace_max_gap(PG_FUNCTION_ARGS)
 {
-    SmtTrace trace = header_of(PG_GETARG_DATUM(0));
+    SmtTrace trace = smt_trace_header(PG_GETARG_DATUM(0));
     Interval *gap = palloc0(sizeof *gap);
 
     if (!trace.timed || trace.max_gap > SMT_TIME_MAX - SMT_TIME_MIN)
@@ -62,7 +45,7 @@ Datum trace_max_gap(PG_FUNCTION_ARGS)
 PG_FUNCTION_INFO_V1(trace_time_span);
 Datum trace_time_span(PG_FUNCTION_ARGS)
 {
-    SmtTrace trace = header_of(PG_GETARG_DATUM(0));
+    SmtTrace trace = smt_trace_header(PG_GETARG_DATUM(0));
     TypeCacheEntry *type = lookup_type_cache(TSTZRANGEOID, TYPECACHE_RANGE_INFO);
     RangeBound first = {.val = TimestampTzGetDatum(smt_timestamp(trace.summary.first_time)),
                         .inclusive = true,

@@ -23,6 +23,22 @@ void smt_open_lazily(SmtTrace *trace, SmtHost *host, SmtToast *toast, Datum valu
         smt_open_whole(trace, host, value);
 }
 
+SmtTrace smt_trace_header(Datum value)
+{
+    SmtHost host = smt_pg_host(CurrentMemoryContext);
+    SmtToast toast = {CurrentMemoryContext};
+    SmtTrace trace;
+
+    smt_open_lazily(&trace, &host, &toast, value);
+    smt_trace_close(&trace);
+    smt_toast_close(&toast);
+    return (SmtTrace){.summary = trace.summary,
+                      .timed = trace.timed,
+                      .max_gap = trace.max_gap,
+                      .fix_count = trace.fix_count,
+                      .trip_count = trace.trip_count};
+}
+
 Datum smt_trace_datum(SmtBuffer *bytes)
 {
     struct varlena *value = smt_varlena(bytes);

@@ -13,6 +13,9 @@ void smt_open_whole(SmtTrace *trace, SmtHost *host, Datum value);
 /* Fetches from a large stored value only the parts that are read. Close both afterwards. */
 void smt_open_lazily(SmtTrace *trace, SmtHost *host, SmtToast *toast, Datum value);
 
+/* Only the summary, the counts and the settings are filled in. */
+SmtTrace smt_trace_header(Datum value);
+
 /* Sorts the fixes in place. */
 Datum smt_timed_trace(SmtBuffer *fixes, int64 max_gap);
 

@@ -75,6 +75,13 @@ static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
     return true;
 }
 
+bool smt_may_match(const SmtMatcher *matcher, const SmtSummary *summary)
+{
+    return smt_is_near(matcher, summary) &&
+           smt_window_next(&matcher->query->window, summary->first_time).start <=
+               summary->last_time;
+}
+
 static bool may_beat(const SmtPieceScan *scan, const SmtSummary *summary)
 {
     const SmtSpan *during = &scan->matcher->query->window.during;

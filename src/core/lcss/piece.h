@@ -13,6 +13,9 @@ typedef struct {
     uint64_t nearness;    /* the sum over its blocks of the rows near each */
 } SmtPiece;
 
+/* False only if nothing within the summary can match, for its place or for its time. */
+bool smt_may_match(const SmtMatcher *matcher, const SmtSummary *summary);
+
 /* Finds the pieces that may match, in time order and from the summaries alone. */
 typedef struct {
     SmtMatcher *matcher;
