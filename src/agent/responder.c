@@ -138,7 +138,6 @@ static void work_out(SmtResponder *responder, Question *question, unsigned wante
 static bool catch_up(SmtResponder *responder)
 {
     bool changed = false;
-    SmtBuffer history;
 
     if (responder->store && !smt_store_changed(responder->store, &changed))
         return false;
@@ -146,11 +145,10 @@ static bool catch_up(SmtResponder *responder)
         return true;
     for (size_t i = 0; i < question_count(responder); i++)
         work_out(responder, &questions(responder)[i], everything(responder));
-    if (!smt_store_load(responder->store, &history))
-        return false;
+
+    /* Two histories would double the phone's memory. If the load fails, the next query retries. */
     smt_buffer_free(&responder->history);
-    responder->history = history;
-    return true;
+    return smt_store_load(responder->store, &responder->history);
 }
 
 static void make_room(SmtResponder *responder, size_t size)
