@@ -1,0 +1,53 @@
+"""The experiments' plots. Equal figures give equal files, with their own white ground."""
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from .common import OUTPUT
+
+STYLES = {"C": ("#D55E00", "s"), "D": ("#0072B2", "^"), "ST": ("#009E73", "v"),
+          "NIST": ("#CC79A7", "o")}
+SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "smarttrace", "font.size": 9,
+            "axes.titlesize": 9, "axes.spines.top": False, "axes.spines.right": False}
+LABELS = {"phones": "Phones", "k": "K", "lambda": "lambda"}
+
+
+def milliseconds(point):
+    return point["real"] and point["real"]["seconds"] * 1000
+
+
+def panel(axes, title, points, across, value):
+    for algorithm, (colour, marker) in STYLES.items():
+        line = [(p[across], value(p)) for p in points
+                if p["algorithm"] == algorithm and p[across] and value(p)]
+        if line:
+            axes.loglog(*zip(*line), color=colour, marker=marker, fillstyle="none", label=algorithm)
+    axes.set(title=title, xlabel=LABELS[across])
+    axes.set_xticks(sorted({p[across] for p in points if p[across] and value(p)}))
+    low, high = axes.get_ylim()
+    axes.set_ylim(low / 1.5, high * 1.5)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,)))
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(FuncFormatter(lambda number, _: f"{number:,g}"))
+        axis.set_minor_locator(NullLocator())
+    axes.grid(axis="y", color="#e4e4e4")
+
+
+def draw(stem, name, by_phones, by_k, by_lambda):
+    panels = [
+        ("Time through the broker, ms", by_phones, "phones", milliseconds),
+        ("CPU in all, ms (simulated)", by_phones, "phones", lambda p: p["simulated_seconds"] * 1e3),
+        ("Energy a phone, mJ (modelled)", by_phones, "phones", lambda p: p["joules"] * 1000),
+        ("Time through the broker, ms", by_k, "k", milliseconds),
+        ("Phones asked for a score, %", by_k, "k", lambda p: p["asked"] * 100),
+        ("Phones asked for a score, %", by_lambda, "lambda", lambda p: p["asked"] * 100),
+    ]
+    with matplotlib.rc_context(SETTINGS):
+        figure = Figure(figsize=(9, 5.6), layout="constrained")
+        for axes, content in zip(figure.subplots(2, 3).flat, panels, strict=True):
+            panel(axes, *content)
+        figure.suptitle(f"{name}: {by_k[0]['phones']:,} phones and K = {by_phones[0]['k']}, "
+                        "unless varied")
+        figure.axes[0].legend(frameon=False, ncol=2)
+        figure.savefig(OUTPUT / f"{stem}.svg", metadata={"Date": None, "Creator": None})

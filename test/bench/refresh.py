@@ -1,0 +1,21 @@
+"""Copies the latest tables and plots into docs/experiments.md: python3 test/bench/refresh.py"""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+OUTPUT, PAGE = TOP / ".build/bench", TOP / "docs/experiments.md"
+
+
+def fresh_table(found):
+    head, *body = json.loads((OUTPUT / f"{found[1]}.json").read_text())["table"]
+    rows = ["| " + " | ".join(map(str, row)) + " |\n" for row in (head, ["---"] * len(head), *body)]
+    return f"<!-- {found[1]} -->\n" + "".join(rows)
+
+
+text = re.sub(r"<!-- (\w+) -->\n(?:\|.*\n)*", fresh_table, PAGE.read_text())
+for plot in re.findall(r"\]\((\w+\.svg)\)", text):
+    shutil.copy(OUTPUT / plot, PAGE.parent)
+PAGE.write_text(text)
