@@ -144,7 +144,8 @@ static void rank_centrally(const Search *search, SmtBuffer *rows)
         count_messages(&phones[i], strlen(UPLOAD_REQUEST), trace->size);
     }
     costs.rounds++;
-    need(&host, !rows->failed && smt_rank(&host, (SmtRanked *)rows->data, &count, search->k));
+    need(&host, rows->data && !rows->failed &&
+                    smt_rank(&host, (SmtRanked *)rows->data, &count, search->k));
     rows->size = count * sizeof(SmtRanked);
     smt_matcher_free(&matcher);
 }
