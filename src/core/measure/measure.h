@@ -1,0 +1,41 @@
+/*
+ * DTW, ERP and EDR, as docs/measures.md defines them: two whole sequences, with trips and times
+ * ignored, in memory that grows with the sum of their lengths.
+ */
+#ifndef SMT_MEASURE_H
+#define SMT_MEASURE_H
+
+#include "core/kernel/kernel.h"
+#include "core/query/query.h"
+
+typedef struct {
+    SmtTrace *a;
+    SmtTrace *b;
+    int64_t delta; /* or SMT_UNLIMITED */
+} SmtSequences;
+
+/* Fix i of a may pair with fix j of b when -behind <= j - i <= ahead. */
+typedef struct {
+    int64_t behind;
+    int64_t ahead;
+} SmtLeeway;
+
+/* Widened by the difference in length, since the last fixes must be able to meet. */
+static inline SmtLeeway smt_leeway(const SmtSequences *pair)
+{
+    int64_t delta = pair->delta == SMT_UNLIMITED ? SMT_MAX_FIXES : pair->delta;
+    int64_t surplus = (int64_t)pair->b->fix_count - pair->a->fix_count;
+
+    return (SmtLeeway){delta + SMT_MAX(-surplus, 0), delta + SMT_MAX(surplus, 0)};
+}
+
+/* The least sum of distances, or root of a sum of their squares. Infinite if just one is empty. */
+bool smt_dtw(const SmtSequences *pair, bool root_of_squares, double *metres);
+
+/* A gap of NULL is the centre of the Earth. */
+bool smt_erp(const SmtSequences *pair, const SmtFix *gap, double *metres);
+
+/* a is the query of the match rule. */
+bool smt_edr(const SmtSequences *pair, double epsilon, const SmtKernel *kernel, uint32_t *edits);
+
+#endif
