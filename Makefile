@@ -72,7 +72,7 @@ demo:
 	@$(RUN) src/demo/run $${TRACES:+"$$TRACES"}
 
 test:
-	@$(RUN) src/scripts/packages test
+	@$(RUN) src/scripts/packages test $(if $(filter aarch64 everywhere,$(ONLY)),aarch64)
 	@$(RUN) DATA='$(DATA_FOLDER)' test/run $(ONLY)
 
 bench:

@@ -7,6 +7,12 @@ include ../src/flags.mk
 WARNINGS += -Wno-unused-parameter -Wno-psabi
 REQUIRED_FLAGS += -Iunit
 
+# For a target that lacks the agent's libraries.
+ifdef CORE_ONLY
+ARCHIVES = $(BUILD)/libsmarttrace-core.a
+LIBRARIES = -lm
+endif
+
 PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard unit/test_*.c))
 SUPPORT = $(patsubst %.c,$(BUILD)/%.o,$(wildcard unit/support/*.c))
 
@@ -28,6 +34,6 @@ $(BUILD)/%.o: %.c $(FLAG_FILES)
 
 $(ARCHIVES): archives ;
 archives:
-	@$(MAKE) --no-print-directory -C ../src archives
+	@$(MAKE) --no-print-directory -C ../src $(if $(CORE_ONLY),core,archives)
 
 -include $(PROGRAMS:=.d) $(SUPPORT:.o=.d) $(BENCH:=.d)

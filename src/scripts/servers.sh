@@ -116,8 +116,26 @@ mirror_postgres() {
         done
         mkdir -p "$stage$folder" && ln -s "${links[@]}" "$stage$folder" || return
     done
-    chmod -R a+rX "$stage"
-    PATH=$stage/usr/local/bin:$bindir:$PATH
+}
+
+# From version 18 on, settings do the same, also for a build that cannot be moved.
+point_postgres_at_stage() {
+    local stage=$SANDBOX/stage bindir
+
+    bindir=$("$PG_CONFIG" --bindir) || return
+    mkdir -p "$stage$bindir" && ln -s "$bindir/postgres" "$stage$bindir" || return
+    echo "extension_control_path = '$stage$("$PG_CONFIG" --sharedir):\$system'"
+    echo "dynamic_library_path = '$stage$("$PG_CONFIG" --pkglibdir):\$libdir'"
+}
+
+# Leaves a server program in the stage's bindir, and prints the settings that it needs.
+stage_postgres() {
+    local version
+
+    version=$("$PG_CONFIG" --version) || return
+    version=${version#PostgreSQL }
+    if ((${version%%[!0-9]*} >= 18)); then point_postgres_at_stage; else mirror_postgres; fi &&
+        chmod -R a+rX "$SANDBOX/stage"
 }
 
 listen_postgres() {
@@ -132,12 +150,14 @@ listen_postgres() {
 # PATH and libpq's variables at both.
 # shellcheck disable=SC2120 # most callers have no settings
 start_postgres() {
-    local home=$SANDBOX/postgres
+    local home=$SANDBOX/postgres stage_settings
 
     export PGHOST=127.0.0.1 PGUSER=postgres PGDATABASE=smarttrace PGCLIENTENCODING=UTF8
     PGPASSWORD=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
     export PGPASSWORD POSTGRES_LOG=$SANDBOX/postgres.log
-    mirror_postgres && mkdir -m 700 "$home" && echo "$PGPASSWORD" >"$home/password" || return
+    stage_settings=$(stage_postgres) || return
+    PATH=$SANDBOX/stage/usr/local/bin:$("$PG_CONFIG" --bindir):$PATH
+    mkdir -m 700 "$home" && echo "$PGPASSWORD" >"$home/password" || return
     ((EUID != 0)) || chown -R nobody "$home"
     quietly setpriv "${SERVER_USER[@]}" env -C "$home" LC_ALL=C initdb --no-sync --pgdata=data \
         --encoding=UTF8 --username="$PGUSER" --pwfile=password --auth=scram-sha-256 || return
@@ -147,6 +167,7 @@ unix_socket_directories = ''
 timezone = 'UTC'
 fsync = off
 full_page_writes = off
+$stage_settings
 $(printf '%s\n' "$@")
 END
     LC_ALL=C on_free_port "$POSTGRES_LOG" listen_postgres &&
