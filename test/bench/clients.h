@@ -105,8 +105,11 @@ static inline void read_until(struct mosquitto *mqtt, const size_t *counter, siz
     while (*counter < goal) {
         errno = 0;
         need(NULL, !mosquitto_loop_read(mqtt, 1));
-        if (errno == EAGAIN && *counter < goal)
-            need(NULL, poll(&(struct pollfd){mosquitto_socket(mqtt), POLLIN, 0}, 1, PATIENCE_MS));
+        if (errno == EAGAIN && *counter < goal &&
+            poll(&(struct pollfd){mosquitto_socket(mqtt), POLLIN, 0}, 1, PATIENCE_MS) == 0) {
+            fprintf(stderr, "only %zu of %zu messages came\n", *counter, goal);
+            exit(EXIT_FAILURE);
+        }
     }
 }
 
