@@ -17,32 +17,45 @@ bool smt_check_name(SmtHost *host, const char *noun, const char *name)
                     "\"%.80s\" is not a valid %s", name, noun);
 }
 
-static bool take_host(const char **at, SmtEndpoint *endpoint)
+static bool take_host(const char **at, SmtNode *node)
 {
     bool bracketed = **at == '[';
     const char *start = *at + bracketed;
-    size_t size = strcspn(start, bracketed ? "]" : ":/");
+    size_t size = strcspn(start, bracketed ? "]" : ":/,");
 
-    if (size == 0 || size >= sizeof endpoint->host || (bracketed && start[size] != ']'))
+    if (size == 0 || size >= sizeof node->host || (bracketed && start[size] != ']'))
         return false;
-    memcpy(endpoint->host, start, size);
-    endpoint->host[size] = '\0';
+    memcpy(node->host, start, size);
+    node->host[size] = '\0';
     *at = start + size + bracketed;
     return true;
 }
 
-static bool take_port(const char **at, SmtEndpoint *endpoint)
+static bool take_port(const char **at, SmtNode *node)
 {
     char *end;
 
-    endpoint->port = DEFAULT_PORT;
+    node->port = DEFAULT_PORT;
     if (**at != ':')
         return true;
 
     long port = strtol(*at + 1, &end, 10);
-    endpoint->port = (int)port;
+    node->port = (int)port;
     *at = end;
     return port >= 1 && port <= UINT16_MAX;
+}
+
+static bool take_nodes(const char **at, SmtEndpoint *endpoint)
+{
+    for (endpoint->node_count = 0; endpoint->node_count < SMT_MAX_NODES; ++*at) {
+        SmtNode *node = &endpoint->nodes[endpoint->node_count++];
+
+        if (!take_host(at, node) || !take_port(at, node))
+            return false;
+        if (**at != ',')
+            return true;
+    }
+    return false;
 }
 
 static bool take_crowd(const char *at, SmtEndpoint *endpoint)
@@ -73,10 +86,11 @@ bool smt_parse_endpoint(SmtHost *host, const char *url, SmtEndpoint *endpoint)
         return smt_fail(host, SMT_ERROR_ARGUMENT,
                         "Give --username, and the password in SMARTTRACE_PASSWORD.",
                         "the broker's address must not hold a login");
-    if (strncmp(url, SCHEME, strlen(SCHEME)) != 0 || !take_host(&at, endpoint) ||
-        !take_port(&at, endpoint) || !take_crowd(at, endpoint))
+    if (strncmp(url, SCHEME, strlen(SCHEME)) != 0 || !take_nodes(&at, endpoint) ||
+        !take_crowd(at, endpoint))
         return smt_fail(host, SMT_ERROR_ARGUMENT,
-                        "Write mqtt://HOST:PORT/CROWD, as in mqtt://127.0.0.1:1883/city.",
+                        "Write mqtt://HOST:PORT/CROWD, as in mqtt://127.0.0.1:1883/city. For a "
+                        "cluster, list up to 16 of HOST:PORT with commas between them.",
                         "\"%.120s\" is not the address of a crowd", url);
     return smt_check_name(host, "name for a crowd", endpoint->crowd);
 }

@@ -16,7 +16,22 @@
 /* A connection that breaks sooner counts as one more failure. */
 #define STEADY_MS 10000
 
+/* How long a presence may take to be read back, before it is published again. */
+#define ANNOUNCEMENT_MS 5000
+
+/* MQTT 3.1.1's return codes. */
+#define CONNACK_UNAVAILABLE 3
 #define SUBACK_REFUSED 0x80
+
+/* Each device starts at a node of its own, so that a crowd with one address spreads out. */
+const SmtNode *smt_phone_node(const SmtPhone *phone)
+{
+    unsigned start = 0;
+
+    for (const char *at = phone->device; *at; at++)
+        start = start * 31 + (unsigned char)*at;
+    return &phone->endpoint->nodes[(start + phone->moves) % phone->endpoint->node_count];
+}
 
 /* A message that is lost here is asked for again. */
 static void publish(SmtPhone *phone, SmtTopicKind kind, const SmtMessage *message)
@@ -28,11 +43,21 @@ static void publish(SmtPhone *phone, SmtTopicKind kind, const SmtMessage *messag
     smt_topic(topic, phone->endpoint->crowd, kind, phone->device, message->query_id);
     smt_put_message(&payload, message);
 
-    /* Presence alone is acknowledged, so that "online" means that a query will find the phone. */
+    /* Presence alone is acknowledged, so that the phone knows when to read it back. */
     if (!payload.failed)
         mosquitto_publish(phone->client, is_presence ? &phone->presence_id : NULL, topic,
                           (int)payload.size, payload.data, is_presence, is_presence);
     smt_buffer_free(&payload);
+}
+
+static void announce(SmtPhone *phone)
+{
+    const char *name = phone->screen_name ? phone->screen_name : "";
+
+    phone->next_announcement = smt_clock() + ANNOUNCEMENT_MS;
+    publish(
+        phone, SMT_TOPIC_PRESENCE,
+        &(SmtMessage){.verb = SMT_USER, .body = (const uint8_t *)name, .body_size = strlen(name)});
 }
 
 static void on_connect(struct mosquitto *client, void *context, int code)
@@ -42,7 +67,7 @@ static void on_connect(struct mosquitto *client, void *context, int code)
     char direct[SMT_TOPIC_SIZE];
 
     if (code != 0) {
-        phone->refusal = mosquitto_connack_string(code);
+        phone->refusal = code == CONNACK_UNAVAILABLE ? NULL : mosquitto_connack_string(code);
         return;
     }
     smt_topic(all, phone->endpoint->crowd, SMT_TOPIC_ALL, NULL, NULL);
@@ -55,7 +80,6 @@ static void on_subscribe(struct mosquitto *client, void *context, int id, int co
                          const int *codes)
 {
     SmtPhone *phone = context;
-    const char *name = phone->screen_name ? phone->screen_name : "";
 
     (void)client;
     (void)id;
@@ -65,17 +89,40 @@ static void on_subscribe(struct mosquitto *client, void *context, int id, int co
             return;
         }
     }
-    publish(
-        phone, SMT_TOPIC_PRESENCE,
-        &(SmtMessage){.verb = SMT_USER, .body = (const uint8_t *)name, .body_size = strlen(name)});
+    if (phone->state == SMT_JOINING && phone->next_announcement == 0)
+        announce(phone);
 }
 
+/* A cluster may acknowledge what it failed to retain. Subscribing, even anew, shows what it has. */
 static void on_publish(struct mosquitto *client, void *context, int id)
 {
     SmtPhone *phone = context;
+    char presence[SMT_TOPIC_SIZE];
 
-    (void)client;
-    if (phone->state == SMT_JOINING && id == phone->presence_id) {
+    if (id != phone->presence_id)
+        return;
+    phone->presence_id = 0;
+    smt_topic(presence, phone->endpoint->crowd, SMT_TOPIC_PRESENCE, phone->device, NULL);
+    mosquitto_subscribe(client, NULL, presence, 0);
+}
+
+static bool is_user(const struct mosquitto_message *message)
+{
+    SmtMessage user;
+
+    return smt_parse_message(message->payload, (size_t)message->payloadlen, &user) &&
+           user.verb == SMT_USER;
+}
+
+static void watch_presence(SmtPhone *phone, const struct mosquitto_message *message)
+{
+    /* The will of an earlier connection can come late, from another node. */
+    if (message->payloadlen == 0)
+        announce(phone);
+    if (!message->retain || !is_user(message))
+        return;
+    phone->next_announcement = 0;
+    if (phone->state == SMT_JOINING) {
         phone->state = SMT_ONLINE;
         phone->since = smt_clock();
         phone->tell(phone, SMT_CAME_ONLINE, NULL);
@@ -86,10 +133,21 @@ static void on_message(struct mosquitto *client, void *context,
                        const struct mosquitto_message *message)
 {
     SmtPhone *phone = context;
+    char presence[SMT_TOPIC_SIZE];
     SmtMessage reply;
 
-    /* Nobody is still waiting for the reply to a retained request. */
     (void)client;
+    smt_topic(presence, phone->endpoint->crowd, SMT_TOPIC_PRESENCE, phone->device, NULL);
+    if (strcmp(message->topic, presence) == 0) {
+        watch_presence(phone, message);
+        return;
+    }
+    if (is_user(message)) { /* from a coordinator that did not find it listed */
+        announce(phone);
+        return;
+    }
+
+    /* Nobody is still waiting for the reply to a retained request. */
     if (message->retain ||
         !smt_respond(&phone->responder, message->payload, (size_t)message->payloadlen, &reply))
         return;
@@ -108,6 +166,18 @@ static int64_t back_off(unsigned failures)
                                                    : pause;
 }
 
+/* False once every address of every node has failed. */
+static bool choose_next_address(SmtPhone *phone)
+{
+    if (++phone->address < phone->addresses)
+        return true;
+    if (++phone->dead_nodes == phone->endpoint->node_count)
+        return false;
+    phone->address = 0;
+    phone->moves++;
+    return true;
+}
+
 static void go_offline(SmtPhone *phone, const char *reason)
 {
     int64_t now = smt_clock();
@@ -117,16 +187,18 @@ static void go_offline(SmtPhone *phone, const char *reason)
     phone->client = NULL;
     phone->state = SMT_OFFLINE;
     phone->next_dial = now;
-    if (!was_online && !phone->refusal && ++phone->address < phone->addresses)
+    phone->next_announcement = 0;
+    if (!was_online && !phone->refusal && choose_next_address(phone))
         return;
     if (was_online && now - phone->since >= STEADY_MS)
         phone->failures = 0;
     if (was_online && phone->failures > 1)
         reason = "it keeps ending the connection, as it does when two agents share a device id";
-    phone->address = 0;
+    phone->address = phone->dead_nodes = 0;
     phone->next_dial += back_off(phone->failures++);
     phone->tell(phone, phone->refusal ? SMT_WAS_REFUSED : SMT_WENT_OFFLINE,
                 phone->refusal ? phone->refusal : reason);
+    phone->moves++;
 }
 
 static void check(SmtPhone *phone, int status)
@@ -140,7 +212,7 @@ static int find_address(SmtPhone *phone, char address[NI_MAXHOST])
 {
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
     struct addrinfo *first;
-    int status = getaddrinfo(phone->endpoint->host, NULL, &hints, &first);
+    int status = getaddrinfo(smt_phone_node(phone)->host, NULL, &hints, &first);
 
     phone->addresses = 0;
     if (status != 0)
@@ -193,7 +265,7 @@ void smt_phone_dial(SmtPhone *phone)
     }
     status = make_client(phone);
     if (status == MOSQ_ERR_SUCCESS)
-        status = mosquitto_connect_async(phone->client, address, phone->endpoint->port,
+        status = mosquitto_connect_async(phone->client, address, smt_phone_node(phone)->port,
                                          KEEPALIVE_SECONDS);
     check(phone, status);
 }
@@ -219,8 +291,13 @@ void smt_phone_work(SmtPhone *phone)
 void smt_phone_tick(SmtPhone *phone, int64_t now)
 {
     if (phone->state == SMT_JOINING && now - phone->since > JOIN_TIMEOUT_MS) {
-        go_offline(phone, "no answer");
+        go_offline(phone, phone->next_announcement == 0
+                              ? "no answer"
+                              : "it does not retain the phone's presence, or let it read that");
     } else if (phone->client) {
+        if (phone->next_announcement != 0 && now >= phone->next_announcement)
+            announce(phone);
+
         int status = mosquitto_loop_misc(phone->client);
 
         /* It closes the socket when a ping goes unanswered, and may not say so. */

@@ -36,11 +36,17 @@ struct SmtPhone {
     int64_t since;       /* when it came into that state */
     int64_t next_dial;   /* when it is offline */
     unsigned failures;   /* in a row */
-    unsigned address;    /* which of the host's to try */
+    unsigned moves;      /* from one node to the next, ever */
+    unsigned dead_nodes; /* since the last pause */
+    unsigned address;    /* which of the node's to try */
     unsigned addresses;  /* how many it had */
     const char *refusal; /* the broker's, during this attempt */
     int presence_id;
+    int64_t next_announcement; /* 0 unless its presence is yet to be read back */
 };
+
+/* The node that it is on, or is trying. */
+const SmtNode *smt_phone_node(const SmtPhone *phone);
 
 /* Starts to join. */
 void smt_phone_dial(SmtPhone *phone);

@@ -48,7 +48,7 @@ bool smt_take_broker_option(int option, SmtEndpoint *endpoint)
 
 void smt_finish_broker_options(const SmtCommand *command, SmtEndpoint *endpoint)
 {
-    if (!*endpoint->host)
+    if (endpoint->node_count == 0)
         smt_usage_error(command, "no broker given: add --broker mqtt://127.0.0.1:1883/city");
     if (endpoint->username)
         endpoint->password = getenv("SMARTTRACE_PASSWORD");
@@ -57,7 +57,7 @@ void smt_finish_broker_options(const SmtCommand *command, SmtEndpoint *endpoint)
 static void tell(SmtPhone *phone, SmtEvent event, const char *reason)
 {
     Service *service = phone->context;
-    const SmtEndpoint *endpoint = phone->endpoint;
+    const SmtNode *node = smt_phone_node(phone);
 
     if (event == SMT_CAME_ONLINE || service->failed ||
         strncmp(reason, service->complaint, sizeof service->complaint - 1) == 0)
@@ -70,11 +70,11 @@ static void tell(SmtPhone *phone, SmtEvent event, const char *reason)
         smt_complain(NULL, "%s could not answer a query: %s", phone->device, reason);
     else if (service->failed)
         smt_complain("Give --username, and the password in SMARTTRACE_PASSWORD.",
-                     "the broker at %s port %d refused to let %s in: %s", endpoint->host,
-                     endpoint->port, phone->device, reason);
+                     "the broker at %s port %d refused to let %s in: %s", node->host, node->port,
+                     phone->device, reason);
     else
         smt_complain(NULL, "no connection to the broker at %s port %d, will keep trying: %s",
-                     endpoint->host, endpoint->port, reason);
+                     node->host, node->port, reason);
 }
 
 static void stop(int signal_number)

@@ -13,6 +13,7 @@
 
 #define SMT_BROKER_HELP                                                                            \
     "  --broker URL          the broker and the crowd: mqtt://127.0.0.1:1883/city\n"               \
+    "                        or the nodes of a cluster: mqtt://a:1883,b:1883/city\n"               \
     "  --username NAME       the login, with its password in SMARTTRACE_PASSWORD\n"
 
 /* False for an option that is not one of these. Both exit on a wrong value. */

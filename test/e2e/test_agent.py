@@ -8,7 +8,7 @@ import pytest
 
 from support.crowd import add_server, as_csv, last_run
 from support.mqtt import Client
-from support.processes import PATIENCE, wait_until
+from support.processes import PATIENCE, free_port, wait_until
 
 QUERY = "route_query('LINESTRING(10 50, 10.05 50)', 50)"
 HOME = (9.9, 49.9)
@@ -103,6 +103,27 @@ def test_it_reconnects_after_the_broker_restarts(db, broker, agent):
     assert phone.output.count("Connection refused") == 1
 
 
+@pytest.mark.parametrize("place", range(3))
+def test_it_finds_the_one_node_that_lives(db, broker, agent, place):
+    ports = [free_port(), free_port()]
+    ports.insert(place, broker.port)
+    add_server(db, broker.port)
+    agent("mqtt://" + ",".join(f"127.0.0.1:{port}" for port in ports) + "/city")
+    assert score(db) == 0.5
+
+
+@pytest.mark.parametrize("level, payload", [("presence", b""), ("to", b"ST/1 USER")])
+def test_it_shows_itself_again_after_a_late_will_or_on_request(
+    broker, agent, cleanup, level, payload
+):
+    device = agent(broker.url(), "--screen-name", "me").device
+    client = Client(broker, f"smarttrace/city/presence/{device}")
+    cleanup.callback(client.close)
+    [presence] = client.drain()
+    client.publish(f"smarttrace/city/{level}/{device}", payload, retain=level == "presence")
+    wait_until(lambda: presence in client.drain(), "its presence")
+
+
 def test_two_agents_on_one_store_are_told_why_they_drop_out(broker, agent):
     first = agent(broker.url())
     agent(broker.url())
@@ -177,6 +198,7 @@ def test_it_logs_in(db, start_broker, store, agent):
 @pytest.mark.parametrize("url", [
     "127.0.0.1", "mqtt://127.0.0.1:1", "mqtt://127.0.0.1:1/", "http://127.0.0.1:1/city",
     "mqtt://127.0.0.1:99999/city", "mqtt://:1/city", "mqtt://127.0.0.1:1/a/b",
+    "mqtt://127.0.0.1:1,/city", "mqtt://" + ",".join(["127.0.0.1:1"] * 17) + "/city",
     "mqtt://127.0.0.1:1/a%00", "mqtt://me:hunter2@127.0.0.1:1/city",
 ])
 def test_a_wrong_address_is_explained(url):

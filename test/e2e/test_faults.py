@@ -10,7 +10,7 @@ import pytest
 
 from support.crowd import add_server, last_run
 from support.mqtt import Client, ScriptedPhone
-from support.processes import free_port, wait_until
+from support.processes import PATIENCE, free_port, wait_until
 
 # Forty points, so that a length reads as so many fortieths.
 QUERY = "epsilon=50;EXAMPLE(" + ",".join(f"{lon} 0" for lon in range(40)) + ")"
@@ -140,14 +140,39 @@ def test_bad_replies_are_ignored_and_counted(db, crowd):
             *([f"ST/1 VAL {id} 21", f"ST/1 VAL {id} 31"] if verb == "LCSS" else [reply]),
         ]:
             phone.send(noise)
-        for stranger in "nobody", "%41", "%FF":
-            phone.publish(f"smarttrace/city/from/{stranger}/{id}", reply)
+        for stranger, words in ("nobody", "hello"), ("%41", reply), ("%FF", reply):
+            phone.publish(f"smarttrace/city/from/{stranger}/{id}", words)
         phone.send(reply)
 
     crowd(A4=babble)
     assert top_two(db, "topk_nist") == [("A4", 23), ("A2", 22)]
     run = last_run(db)
     assert (run["ignored"], run["complete"]) == (2 * (11 + 3) + 2 + 1, True)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_an_unlisted_phone_that_answers_is_ranked(db, crowd, algorithm):
+    def wait_for_the_unlisted(phone, verb, reply):
+        assert phones["A4"].was_missed.wait(PATIENCE)
+        phone.send(reply)
+
+    phones = crowd("1h", A7=wait_for_the_unlisted)
+    phones["A4"].leave()
+    phones["A4"].settle()
+    assert top_two(db, algorithm) == [("A4", 23), ("A2", 22)]
+    assert (last_run(db)["asked"], last_run(db)["complete"]) == (6, True)
+
+
+def test_an_unlisted_phone_that_answers_late_makes_the_run_incomplete(db, crowd):
+    def let_the_unlisted_speak(phone, verb, reply):
+        phone.publish(f"smarttrace/city/from/late/{phone.query_id}",
+                      f"ST/1 +OK {phone.query_id} 40 39")
+        phone.send(reply)
+
+    crowd("1h", A4=when_scored(let_the_unlisted_speak))
+    assert top_two(db, "topk_nist") == [("A4", 23), ("A2", 22)]
+    assert "1 of 7 phones did not answer" in db.notices[0] and '"late"' in db.notices[0]
+    assert not last_run(db)["complete"]
 
 
 def test_a_bad_presence_is_no_phone(db, broker, crowd, cleanup):
@@ -197,6 +222,19 @@ def test_an_unreachable_broker(db):
                       f"127.0.0.1 port {port}: Connection refused")
     assert error.diag.message_hint
     assert db.rows("SELECT * FROM last_run()") == []
+
+
+def test_dead_and_silent_hosts_are_passed_over(db, broker, crowd, cleanup):
+    crowd("6s")
+    dead = free_port()
+    silent = cleanup.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    move = "ALTER SERVER city OPTIONS (SET host %s, SET port %s)"
+    db.execute(move, "127.0.0.1, 127.0.0.1, localhost", f"{silent}, {dead}, {broker.port}")
+    assert top_two(db, "topk_st") == [("A4", 23), ("A2", 22)]
+
+    db.execute(move, "127.0.0.1,localhost", str(dead))
+    fails(db, psycopg2.errors.SqlclientUnableToEstablishSqlconnection,
+          f"127.0.0.1 port {dead}: Connection refused; at localhost port {dead}: ")
 
 
 def test_a_host_name_is_resolved(db, broker, crowd):

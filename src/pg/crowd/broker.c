@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "lib/ilist.h"
+#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "utils/builtins.h"
@@ -18,6 +19,7 @@
 #define NO_ANSWER (-1)
 
 /* MQTT 3.1.1's return codes. */
+#define CONNACK_UNAVAILABLE 3
 #define CONNACK_BAD_LOGIN 4
 #define CONNACK_NOT_AUTHORISED 5
 #define SUBACK_REFUSED 0x80
@@ -32,6 +34,8 @@ struct SmtBroker {
     SmtTraffic *traffic;
     int descriptors;
     struct mosquitto *client;
+    const char *host; /* the node in use, or being tried */
+    int port;
 
     int connack;
     int suback; /* the worst code in it */
@@ -118,7 +122,7 @@ static void check_connection(const SmtBroker *broker, const char *problem)
     if (problem)
         ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
                 errmsg("lost the connection to the broker of server \"%s\" at %s port %d: %s",
-                       crowd->server, crowd->host, crowd->port, problem),
+                       crowd->server, broker->host, broker->port, problem),
                 errhint("Run the query again. If it keeps failing, see the broker's log."));
 }
 
@@ -151,31 +155,58 @@ static void make_client(SmtBroker *broker)
                 errhint("Change it with ALTER USER MAPPING."));
 }
 
-/* Returns what went wrong, unless the broker answered. */
+/* Returns what went wrong, if anything. */
 static const char *try_address(SmtBroker *broker, const char *address, double deadline)
 {
-    int status =
-        mosquitto_connect_async(broker->client, address, broker->crowd->port, KEEPALIVE_SECONDS);
+    int status = mosquitto_connect_async(broker->client, address, broker->port, KEEPALIVE_SECONDS);
     const char *problem = status == MOSQ_ERR_SUCCESS ? NULL : describe_status(status);
+    double allowed = Max(deadline - smt_now(), 0);
 
     while (!problem && broker->connack == NO_ANSWER)
         problem = smt_now() < deadline ? exchange(broker, deadline)
-                                       : psprintf("no answer in %d ms", broker->crowd->timeout);
-    return broker->connack == NO_ANSWER ? problem : NULL;
+                                       : psprintf("no answer in %.0f ms", allowed);
+    if (broker->connack > 0)
+        problem = mosquitto_connack_string(broker->connack);
+    if (broker->connack == CONNACK_UNAVAILABLE) /* another node may do */
+        broker->connack = NO_ANSWER;
+    return problem;
+}
+
+/* The deadline for the first of so many attempts, so that a silent one leaves time for the rest. */
+static double share_of(double deadline, int attempts)
+{
+    double now = smt_now();
+
+    return now + (deadline - now) / attempts;
+}
+
+static const char *try_host(SmtBroker *broker, double deadline)
+{
+    const char *problem = NULL;
+    List *addresses = smt_resolve(broker->host, deadline, &problem);
+
+    for (int i = 0; i < list_length(addresses) && broker->connack == NO_ANSWER; i++)
+        problem = try_address(broker, list_nth(addresses, i),
+                              share_of(deadline, list_length(addresses) - i));
+    return problem;
 }
 
 static void log_in(SmtBroker *broker)
 {
     const SmtCrowd *crowd = broker->crowd;
     double deadline = smt_now() + crowd->timeout;
-    const char *problem = NULL;
-    List *addresses = smt_resolve(crowd->host, deadline, &problem);
+    int count = list_length(crowd->hosts);
+    StringInfo problems = makeStringInfo();
 
     make_client(broker);
-    for (int i = 0; i < list_length(addresses) && broker->connack == NO_ANSWER; i++) {
-        double share = (deadline - smt_now()) / (list_length(addresses) - i);
+    for (int i = 0; i < count && broker->connack == NO_ANSWER; i++) {
+        broker->host = list_nth(crowd->hosts, i);
+        broker->port = list_nth_int(crowd->ports, i);
 
-        problem = try_address(broker, list_nth(addresses, i), smt_now() + share);
+        const char *problem = try_host(broker, share_of(deadline, count - i));
+        if (problem)
+            appendStringInfo(problems, "%sat %s port %d: %s", i > 0 ? "; " : "", broker->host,
+                             broker->port, problem);
     }
     if (broker->connack == CONNACK_BAD_LOGIN || broker->connack == CONNACK_NOT_AUTHORISED)
         ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
@@ -187,9 +218,8 @@ static void log_in(SmtBroker *broker)
                 errhint("Set username and password with ALTER USER MAPPING."));
     if (broker->connack != 0)
         ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
-                errmsg("could not connect to the broker of server \"%s\" at %s port %d: %s",
-                       crowd->server, crowd->host, crowd->port,
-                       problem ? problem : mosquitto_connack_string(broker->connack)),
+                errmsg("could not connect to the broker of server \"%s\" %s", crowd->server,
+                       problems->data),
                 errhint("Is an MQTT broker running there? ALTER SERVER changes host and port."));
 }
 

@@ -92,6 +92,37 @@ static bool take_reply(SmtConversation *conversation, SmtPhone *phone,
     return phone->answered;
 }
 
+/*
+ * A phone that heard the broadcast is online, whatever the broker has retained: in a cluster,
+ * presence takes time to spread, and a node can miss it. It is asked to publish that again.
+ */
+static SmtPhone *admit(SmtConversation *conversation, const struct mosquitto_message *message)
+{
+    SmtMessage reply;
+    SmtBuffer payload = {.host = conversation->body.host};
+    char topic[SMT_TOPIC_SIZE];
+
+    if (conversation->verb == SMT_RETR ||
+        !smt_parse_message(message->payload, message->payloadlen, &reply) ||
+        strcmp(reply.query_id, conversation->query_id) != 0)
+        return NULL;
+
+    SmtPhone *phone = smt_admit_sender(&conversation->roster, message);
+    if (!phone)
+        return NULL;
+    smt_put_message(&payload, &(SmtMessage){.verb = SMT_USER});
+    smt_topic(topic, conversation->crowd->crowd, SMT_TOPIC_TO, phone->name, NULL);
+    smt_publish(conversation->broker, topic, &payload);
+    smt_buffer_free(&payload);
+
+    phone->upper = conversation->query_size;
+    phone->awaited = true;
+    conversation->awaited++;
+    if (!conversation->is_broadcast)
+        give_up_on(conversation, phone);
+    return phone;
+}
+
 /* Whether it brought the round any nearer to its end. */
 static bool take_message(SmtConversation *conversation, const struct mosquitto_message *message)
 {
@@ -99,7 +130,8 @@ static bool take_message(SmtConversation *conversation, const struct mosquitto_m
     SmtPhone *phone = smt_find_sender(&conversation->roster, message, &kind);
 
     if (kind == SMT_TOPIC_FROM) {
-        bool taken = take_reply(conversation, phone, message);
+        bool taken =
+            take_reply(conversation, phone ? phone : admit(conversation, message), message);
 
         conversation->roster.ignored += !taken;
         return taken;
@@ -120,8 +152,9 @@ static void send_to_awaited(SmtConversation *conversation, const List *phones, b
 }
 
 /* Each direct copy of the query waits in our memory, so past a few the broker fans it out. */
-static void repeat_request(SmtConversation *conversation, const List *phones, bool broadcast)
+static void repeat_request(SmtConversation *conversation, const List *phones)
 {
+    bool broadcast = conversation->is_broadcast;
     bool is_bulky = conversation->body.size * conversation->awaited > (size_t)16 << 20;
 
     if (broadcast && is_bulky)
@@ -130,7 +163,7 @@ static void repeat_request(SmtConversation *conversation, const List *phones, bo
         send_to_awaited(conversation, phones, broadcast);
 }
 
-static void await_replies(SmtConversation *conversation, const List *phones, bool broadcast)
+static void await_replies(SmtConversation *conversation, const List *phones)
 {
     double pause = conversation->crowd->timeout * FIRST_PAUSE;
     double deadline = smt_now() + conversation->crowd->timeout;
@@ -143,7 +176,7 @@ static void await_replies(SmtConversation *conversation, const List *phones, boo
         if (!message) {
             if (repeat_at >= deadline)
                 return;
-            repeat_request(conversation, phones, broadcast);
+            repeat_request(conversation, phones);
             pause *= 2;
         }
         if (!message || take_message(conversation, message))
@@ -156,6 +189,7 @@ void smt_ask(SmtConversation *conversation, SmtVerb verb, const List *phones, bo
     ListCell *cell;
 
     conversation->verb = verb;
+    conversation->is_broadcast = broadcast;
     conversation->rounds++;
     foreach (cell, phones) {
         SmtPhone *phone = lfirst(cell);
@@ -170,7 +204,7 @@ void smt_ask(SmtConversation *conversation, SmtVerb verb, const List *phones, bo
         send_request(conversation, NULL, true);
     else
         send_to_awaited(conversation, phones, false);
-    await_replies(conversation, phones, broadcast);
+    await_replies(conversation, phones);
     foreach (cell, phones) {
         if (((SmtPhone *)lfirst(cell))->awaited)
             give_up_on(conversation, lfirst(cell));

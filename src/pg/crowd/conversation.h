@@ -10,6 +10,7 @@ typedef struct {
     SmtRoster roster;
     const char *query_id;
     SmtBuffer body; /* the query, for phones that lack it; empty for RETR */
+    uint32 query_size;
 
     int64 rounds;
     int64 declined;
@@ -18,13 +19,16 @@ typedef struct {
     SmtBuffer matched_part;
 
     /* The current round. */
+    bool is_broadcast;
     SmtVerb verb;
     int awaited;
 } SmtConversation;
 
 /*
  * Returns when each phone has answered, declined, gone or let the timeout pass. An answer must
- * lie within the phone's lower and upper, and narrows them. A broadcast carries the query.
+ * lie within the phone's lower and upper, and narrows them. A broadcast carries the query,
+ * and its phones must be the roster's own list: an unlisted phone that answers is added to that,
+ * and counts as timed out if the round is over.
  */
 void smt_ask(SmtConversation *conversation, SmtVerb verb, const List *phones, bool broadcast);
 

@@ -11,7 +11,6 @@
 
 typedef struct {
     SmtConversation conversation;
-    uint32 query_size;
     SmtTopK topk;
     int64 exact_scores;
 } Search;
@@ -49,7 +48,7 @@ static void ask_everyone(Search *search)
     ListCell *cell;
 
     foreach (cell, conversation->roster.phones)
-        ((SmtPhone *)lfirst(cell))->upper = search->query_size;
+        ((SmtPhone *)lfirst(cell))->upper = conversation->query_size;
     smt_ask(conversation, first_verbs[algorithm], conversation->roster.phones, true);
     foreach (cell, conversation->roster.phones) {
         SmtPhone *phone = lfirst(cell);
@@ -146,12 +145,13 @@ SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const Sm
 {
     double start = smt_now();
     SmtRun run = {.algorithm = goal->algorithm};
-    Search search = {new_conversation(crowd, run.query_id), smt_query_size(query)};
+    Search search = {new_conversation(crowd, run.query_id)};
     const SmtConversation *conversation = &search.conversation;
     SmtBuffer rows = {.host = conversation->body.host};
 
     has_last_run = false;
     smt_random_id(run.query_id);
+    search.conversation.query_size = smt_query_size(query);
     smt_put_request_body(&search.conversation.body, query);
     search.topk = smt_new_topk(rows.host, goal);
     smt_with_broker(crowd, &run.traffic, run_search, &search);
@@ -167,7 +167,7 @@ SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const Sm
     last_run = run;
     has_last_run = true;
     report_absences(conversation, &run, require_all);
-    return (SmtRanking){run, search.query_size, (SmtRanked *)rows.data,
+    return (SmtRanking){run, conversation->query_size, (SmtRanked *)rows.data,
                         rows.size / sizeof(SmtRanked)};
 }
 

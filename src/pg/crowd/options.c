@@ -52,13 +52,18 @@ static void check_value(DefElem *option, bool valid, const char *hint)
                 errhint("%s", hint));
 }
 
-static int number_of(DefElem *option, int unit, int most, const char *hint)
+static int number_in(DefElem *option, const char *text, int unit, int most, const char *hint)
 {
     int number = 0;
-    bool parsed = parse_int(defGetString(option), &number, unit, NULL);
+    bool parsed = parse_int(text, &number, unit, NULL);
 
     check_value(option, parsed && number >= 1 && number <= most, hint);
     return number;
+}
+
+static int number_of(DefElem *option, int unit, int most, const char *hint)
+{
+    return number_in(option, defGetString(option), unit, most, hint);
 }
 
 static const char *as_utf8(const char *value)
@@ -74,19 +79,58 @@ static bool is_host(const char *host)
     return *host && !strpbrk(host, "/[ ") && (!colon || strchr(colon + 1, ':'));
 }
 
+static List *read_hosts(DefElem *option)
+{
+    List *hosts = NIL;
+
+    for (char *rest = pstrdup(defGetString(option)); rest;) {
+        char *host = strsep(&rest, ",");
+
+        host += strspn(host, " ");
+        check_value(option, is_host(host),
+                    "Give a host name or an IP address alone, or several with commas between "
+                    "them. The port is an option too.");
+        hosts = lappend(hosts, host);
+    }
+    return hosts;
+}
+
+static List *read_ports(DefElem *option)
+{
+    List *ports = NIL;
+
+    for (char *rest = pstrdup(defGetString(option)); rest;)
+        ports = lappend_int(ports, number_in(option, strsep(&rest, ","), 0, PG_UINT16_MAX,
+                                             "A port runs from 1 to 65535."));
+    return ports;
+}
+
+static void give_each_host_a_port(SmtCrowd *crowd)
+{
+    int hosts = list_length(crowd->hosts);
+    int ports = list_length(crowd->ports);
+
+    if (ports != 1 && ports != hosts)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("%d ports do not match %d host%s", ports, hosts, hosts == 1 ? "" : "s"),
+                errhint("Give one port for all hosts, or one for each."));
+    for (; ports < hosts; ports++)
+        crowd->ports = lappend_int(crowd->ports, linitial_int(crowd->ports));
+}
+
 static void read_server_options(List *options, SmtCrowd *crowd)
 {
     ListCell *cell;
 
+    crowd->hosts = list_make1(pstrdup("127.0.0.1"));
+    crowd->ports = list_make1_int(DEFAULT_PORT);
     foreach (cell, options) {
         DefElem *option = lfirst_node(DefElem, cell);
 
         if (is(option, "host")) {
-            crowd->host = defGetString(option);
-            check_value(option, is_host(crowd->host),
-                        "Give a host name or an IP address alone. The port is an option too.");
+            crowd->hosts = read_hosts(option);
         } else if (is(option, "port")) {
-            crowd->port = number_of(option, 0, PG_UINT16_MAX, "A port runs from 1 to 65535.");
+            crowd->ports = read_ports(option);
         } else if (is(option, "crowd")) {
             crowd->crowd = as_utf8(defGetString(option));
             check_value(option, smt_is_name(crowd->crowd, strlen(crowd->crowd)),
@@ -101,6 +145,7 @@ static void read_server_options(List *options, SmtCrowd *crowd)
             refuse_name(option, "A server takes host, port, crowd and timeout.");
         }
     }
+    give_each_host_a_port(crowd);
 }
 
 /* No message may show these values. */
@@ -199,8 +244,6 @@ SmtCrowd smt_find_crowd(Oid server_id, Oid user)
     ForeignServer *server = GetForeignServer(server_id);
     AclResult permission = may_use_server(server_id, user);
     SmtCrowd crowd = {.server = server->servername,
-                      .host = "127.0.0.1",
-                      .port = DEFAULT_PORT,
                       .crowd = as_utf8(server->servername),
                       .timeout = DEFAULT_TIMEOUT};
 

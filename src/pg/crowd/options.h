@@ -5,14 +5,15 @@
 #include "pg/compat.h"
 
 #include "access/attnum.h"
+#include "nodes/pg_list.h"
 
 #include "core/topk/topk.h"
 
 typedef struct {
     const char *server; /* its name in SQL */
-    const char *host;
-    int port;
-    const char *crowd; /* UTF-8, as are the next two */
+    List *hosts;        /* strings: a broker, or the nodes of a cluster */
+    List *ports;        /* integers: one for each host */
+    const char *crowd;  /* UTF-8, as are the next two */
     const char *username;
     const char *password;
     int timeout; /* milliseconds */

@@ -36,22 +36,38 @@ static bool parse_presence(const struct mosquitto_message *message, SmtMessage *
     return smt_parse_message(message->payload, message->payloadlen, user) && user->verb == SMT_USER;
 }
 
-static void enrol(SmtRoster *roster, const struct mosquitto_message *message, const char *name)
+static SmtPhone *find_or_add(SmtRoster *roster, const char *name, const char *topic_level)
 {
-    SmtMessage user;
-    bool online = parse_presence(message, &user);
     bool known;
-    SmtPhone *phone = hash_search(roster->by_name, name, online ? HASH_ENTER : HASH_FIND, &known);
+    SmtPhone *phone = hash_search(roster->by_name, name, HASH_ENTER, &known);
 
-    roster->ignored += !online && message->payloadlen > 0;
-    if (!phone)
-        return;
     if (!known) {
         *phone = (SmtPhone){.device = from_utf8(name, strlen(name))};
         strlcpy(phone->name, name, sizeof phone->name);
         if (!phone->device)
-            phone->device = pstrdup(strrchr(message->topic, '/') + 1);
+            phone->device = pnstrdup(topic_level, strcspn(topic_level, "/"));
     }
+    return phone;
+}
+
+/* The name as it is escaped in smarttrace/<crowd>/<kind>/<device>, and what follows it. */
+static const char *device_level(const char *topic)
+{
+    for (int level = 0; level < 3; level++)
+        topic += strcspn(topic, "/") + 1;
+    return topic;
+}
+
+static void enrol(SmtRoster *roster, const struct mosquitto_message *message, const char *name)
+{
+    SmtMessage user;
+    bool online = parse_presence(message, &user);
+    SmtPhone *phone = online ? find_or_add(roster, name, device_level(message->topic))
+                             : hash_search(roster->by_name, name, HASH_FIND, NULL);
+
+    roster->ignored += !online && message->payloadlen > 0;
+    if (!phone)
+        return;
     phone->online = online;
 
     const char *screen_name = (const char *)user.body;
@@ -141,5 +157,20 @@ SmtPhone *smt_find_sender(SmtRoster *roster, const struct mosquitto_message *mes
         return NULL;
     if (*kind == SMT_TOPIC_PRESENCE)
         phone->online = parse_presence(message, &user);
+    return phone;
+}
+
+SmtPhone *smt_admit_sender(SmtRoster *roster, const struct mosquitto_message *message)
+{
+    char name[SMT_MAX_NAME_SIZE + 1];
+    SmtTopicKind kind;
+
+    if (!smt_parse_topic(message->topic, &kind, name) || !is_utf8(name, strlen(name)) ||
+        hash_get_num_entries(roster->by_name) >= MAX_PHONES)
+        return NULL;
+
+    SmtPhone *phone = find_or_add(roster, name, device_level(message->topic));
+    phone->online = phone->listed = true;
+    roster->phones = lappend(roster->phones, phone);
     return phone;
 }

@@ -16,7 +16,7 @@ typedef struct {
     char *device;                     /* the same, and the next, in the database's encoding */
     char *screen_name;                /* or NULL */
     bool online;
-    bool listed; /* online when the roster was read */
+    bool listed; /* online when the roster was read, or admitted since */
 
     /* For conversation.c. */
     bool awaited;
@@ -28,7 +28,7 @@ typedef struct {
 
 typedef struct {
     HTAB *by_name;
-    List *phones; /* those listed, by device */
+    List *phones; /* those listed, by device, and then those admitted */
     int64 ignored;
 } SmtRoster;
 
@@ -42,5 +42,8 @@ SmtRoster smt_read_roster(SmtBroker *broker, const SmtCrowd *crowd, const char *
 /* The listed phone that sent a message, if any. Takes note of its presence. */
 SmtPhone *smt_find_sender(SmtRoster *roster, const struct mosquitto_message *message,
                           SmtTopicKind *kind);
+
+/* Lists the sender of a message although its presence was not there. NULL if it cannot be. */
+SmtPhone *smt_admit_sender(SmtRoster *roster, const struct mosquitto_message *message);
 
 #endif

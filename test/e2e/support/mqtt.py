@@ -65,6 +65,7 @@ class ScriptedPhone(Client):
         self.device, self.script = device, script
         self.lower, self.length, self.upper = lower, length, upper
         self.requests = []
+        self.was_missed = threading.Event()
         self._presence = f"smarttrace/city/presence/{device}"
         super().__init__(
             broker, "smarttrace/city/all", f"smarttrace/city/to/{device}", will=self._presence
@@ -73,6 +74,9 @@ class ScriptedPhone(Client):
         self.settle()
 
     def take(self, topic, payload):
+        if payload == b"ST/1 USER":
+            self.was_missed.set()
+            return
         line, _, self.body = payload.partition(b"\n")
         _, verb, self.query_id = line.decode().split()
         self.requests.append(verb)
