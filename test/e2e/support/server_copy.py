@@ -1,0 +1,26 @@
+"""A second PostgreSQL server, copied from the staged one."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+from .processes import Process, free_port
+
+
+def start_server_copy(db, folder, cleanup, *backup_options):
+    """Returns its port. The folder's parent must be one that other users can read."""
+    port = free_port()
+    subprocess.run(["pg_basebackup", *backup_options, "-c", "fast", "-N", "-D", folder], check=True)
+    owner = os.stat(db.value("SHOW data_directory"))
+    as_owner = {}
+    if owner.st_uid != os.getuid():
+        as_owner = {"user": owner.st_uid, "group": owner.st_gid}
+        for path in folder, *folder.rglob("*"):
+            shutil.chown(path, **as_owner)
+    bindir = os.environ["SANDBOX"] + "/stage" + os.path.dirname(shutil.which("initdb"))
+    server = Process(f"{bindir}/postgres", "-D", folder, "-p", port, cwd=folder,
+                     env={**os.environ, "LC_ALL": "C"}, **as_owner)
+    cleanup.callback(server.stop, signal.SIGQUIT)
+    server.wait_for_line(lambda line: "ready to accept" in line)
+    return port
