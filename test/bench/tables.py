@@ -67,20 +67,18 @@ def time_beside_plain(db, table, routes):
 
 
 def time_tslearn(db, routes):
-    """On a sample of whole trips, scaled up by the number of fixes."""
-    trips, sampled = [], 0
-    for id in db.column("SELECT id FROM geolife_trips ORDER BY md5(id::text)"):
-        trips.append(db.rows("""
-            SELECT ST_X(location), ST_Y(location) FROM geolife_trips, fixes(trace) WHERE id = %s
-        """, id))
-        if (sampled := sampled + len(trips[-1])) >= TSLEARN_SAMPLE:
-            break
-    job = {"epsilon": 50, "trips": trips, "routes": list(map(datasets.query_points, routes))}
+    """On a sample, scaled up. One call takes all of it: a call for each trip is slower."""
+    fixes = db.rows("""
+        SELECT ST_X(location), ST_Y(location)
+        FROM (SELECT trace FROM geolife_trips ORDER BY md5(id::text)) AS shuffled, fixes(trace)
+        LIMIT %s
+    """, TSLEARN_SAMPLE)
+    job = {"epsilon": 50, "fixes": fixes, "routes": list(map(datasets.query_points, routes))}
     output = subprocess.run(
         [os.environ["PEERS_PYTHON"], "-I", Path(__file__).with_name("tslearn_peer.py")],
         input=json.dumps(job), stdout=subprocess.PIPE, text=True, check=True,
     ).stdout
-    scale = db.value("SELECT sum(num_fixes(trace)) FROM geolife") / sampled
+    scale = db.value("SELECT sum(num_fixes(trace)) FROM geolife") / len(fixes)
     return [float(seconds) * scale for seconds in output.split()]
 
 
@@ -108,11 +106,12 @@ def time_postgis(db, routes):
 
 
 def report_times(name, times):
-    report(name, [["Top ten by", "Median", "Slowest", "Times as long as `topk_st`"]] + [
-        [way, duration(median(seconds)), duration(max(seconds)),
-         f"{median_ratio(seconds, times['topk_st']):,.1f}"]
-        for way, seconds in times.items()
-    ], times=times)
+    rows = [["Top ten by", "Median", "Slowest", "Times as long as `topk_st`", "Least", "Most"]]
+    for way, seconds in times.items():
+        ratios = [theirs / ours for theirs, ours in zip(seconds, times["topk_st"])]
+        rows.append([way, duration(median(seconds)), duration(max(seconds)),
+                     *(f"{pick(ratios):,.1f}" for pick in (median, min, max))])
+    report(name, rows, times=times)
 
 
 def geolife(db):

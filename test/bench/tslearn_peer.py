@@ -18,11 +18,10 @@ def main():
     job = json.load(sys.stdin)
     for route in job["routes"]:
         query = in_metres(route, route[0][1])
-        trips = [in_metres(trip, route[0][1]) for trip in job["trips"]]
+        fixes = in_metres(job["fixes"], route[0][1])
         assert lcss(query, query, eps=job["epsilon"]) == 1  # and numba compiles it
         start = time.perf_counter()
-        for trip in trips:
-            lcss(query, trip, eps=job["epsilon"])
+        lcss(query, fixes, eps=job["epsilon"])
         print(time.perf_counter() - start)
 
 
