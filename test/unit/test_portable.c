@@ -70,31 +70,37 @@ static Case numbered_case(uint64_t number)
     return made;
 }
 
+static void digest_query(uint64_t *digest, SmtQuery *query, const SmtBuffer *stored,
+                         const SmtKernel *kernel)
+{
+    assert_succeeds(smt_query_normalise(query));
+
+    SmtTrace trace = open_trace(stored);
+    SmtMatch match = match_of(kernel, query, stored);
+    mix(digest, score_with(kernel, query, &trace).length);
+    mix(digest, smt_query_size(query));
+    mix(digest, match.metres);
+    mix(digest, match.first_fraction);
+    mix(digest, match.last_fraction);
+    smt_buffer_free(&match.part);
+    smt_query_free(query);
+}
+
 static void digest_scores(uint64_t *digest, const Case *given, const SmtKernel *kernel)
 {
     SmtTrace a = open_trace(&given->a);
     SmtTrace b = open_trace(&given->b);
-    SmtQuery queries[] = {smt_new_query(&test_host, SMT_ROUTE, given->epsilon),
-                          smt_new_query(&test_host, SMT_EXAMPLE, given->epsilon)};
+    SmtQuery route = smt_new_query(&test_host, SMT_ROUTE, given->epsilon);
+    SmtQuery example = smt_new_query(&test_host, SMT_EXAMPLE, given->epsilon);
     SmtPair pair = {&a, &b, given->epsilon, given->delta, kernel};
     uint32_t length = 0;
 
-    queries[1].delta = given->delta;
-    assert_succeeds(smt_query_set_route(&queries[0], given->route.fixes, given->route.count) &&
-                    smt_query_set_example(&queries[1], &a) && smt_pair_length(&pair, &length));
+    example.delta = given->delta;
+    assert_succeeds(smt_query_set_route(&route, given->route.fixes, given->route.count) &&
+                    smt_query_set_example(&example, &a) && smt_pair_length(&pair, &length));
     mix(digest, length);
-    for (size_t i = 0; i < COUNT_OF(queries); i++) {
-        assert_succeeds(smt_query_normalise(&queries[i]));
-
-        SmtMatch match = match_of(kernel, &queries[i], &given->b);
-        mix(digest, score_with(kernel, &queries[i], &b).length);
-        mix(digest, smt_query_size(&queries[i]));
-        mix(digest, match.metres);
-        mix(digest, match.first_fraction);
-        mix(digest, match.last_fraction);
-        smt_buffer_free(&match.part);
-        smt_query_free(&queries[i]);
-    }
+    digest_query(digest, &route, &given->b, kernel);
+    digest_query(digest, &example, &given->b, kernel);
 }
 
 static void digest_measures(uint64_t *digest, const Case *given, const SmtKernel *kernel)
