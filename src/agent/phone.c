@@ -19,6 +19,9 @@
 /* How long a presence may take to be read back, before it is published again. */
 #define ANNOUNCEMENT_MS 5000
 
+/* A phone cannot see whether other nodes have its presence, so it renews that now and then. */
+#define RENEWAL_MS 1800000
+
 /* MQTT 3.1.1's return codes. */
 #define CONNACK_UNAVAILABLE 3
 #define SUBACK_REFUSED 0x80
@@ -31,6 +34,15 @@ const SmtNode *smt_phone_node(const SmtPhone *phone)
     for (const char *at = phone->device; *at; at++)
         start = start * 31 + (unsigned char)*at;
     return &phone->endpoint->nodes[(start + phone->moves) % phone->endpoint->node_count];
+}
+
+/* From half to all of a pause, so that a crowd does not act all at once. */
+static int64_t jitter(int64_t pause)
+{
+    uint16_t chance = 0;
+
+    return getentropy(&chance, sizeof chance) == 0 ? pause - pause * chance / 2 / UINT16_MAX
+                                                   : pause;
 }
 
 /* A message that is lost here is asked for again. */
@@ -121,7 +133,7 @@ static void watch_presence(SmtPhone *phone, const struct mosquitto_message *mess
         announce(phone);
     if (!message->retain || !is_user(message))
         return;
-    phone->next_announcement = 0;
+    phone->next_announcement = smt_clock() + jitter(RENEWAL_MS);
     if (phone->state == SMT_JOINING) {
         phone->state = SMT_ONLINE;
         phone->since = smt_clock();
@@ -156,14 +168,9 @@ static void on_message(struct mosquitto *client, void *context,
     publish(phone, SMT_TOPIC_FROM, &reply);
 }
 
-/* From half to all of a pause that doubles, so that a crowd does not come back all at once. */
 static int64_t back_off(unsigned failures)
 {
-    int64_t pause = SMT_MIN((int64_t)FIRST_PAUSE_MS << SMT_MIN(failures, 16), LONGEST_PAUSE_MS);
-    uint16_t chance = 0;
-
-    return getentropy(&chance, sizeof chance) == 0 ? pause - pause * chance / 2 / UINT16_MAX
-                                                   : pause;
+    return jitter(SMT_MIN((int64_t)FIRST_PAUSE_MS << SMT_MIN(failures, 16), LONGEST_PAUSE_MS));
 }
 
 /* False once every address of every node has failed. */

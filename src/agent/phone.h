@@ -42,7 +42,7 @@ struct SmtPhone {
     unsigned addresses;  /* how many it had */
     const char *refusal; /* the broker's, during this attempt */
     int presence_id;
-    int64_t next_announcement; /* 0 unless its presence is yet to be read back */
+    int64_t next_announcement; /* of its presence; 0 before the first on this connection */
 };
 
 /* The node that it is on, or is trying. */
