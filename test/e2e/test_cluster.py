@@ -113,14 +113,19 @@ def test_phones_and_coordinator_go_on_without_a_killed_node(db, cluster, fleet, 
     assert ranking == db.rows(FULL_SORT, query, 5)
     db.execute("ALTER SERVER city OPTIONS (SET timeout '60s')")
 
-    # Erasing everybody's presence, as late wills would, forgets that phone alone.
     client = Client(survivors[0], "smarttrace/city/presence/+")
     cleanup.callback(client.close)
     topics = {topic for topic, _ in client.drain()}
     assert len(topics) == len(with_lost)
+    client.publish("smarttrace/city/presence/lost", b"", retain=True)
+    for node in survivors:
+        connect_through(db, victim, node)
+        check_answers(db)
+
+    # Erase everybody's presence, as late wills would. Until they are back, a query can miss some.
     for topic in topics:
         client.publish(topic, b"", retain=True)
     client.settle()
     for node in survivors:
-        connect_through(db, victim, node)
-        check_answers(db)
+        connect_through(db, node)
+        wait_for_listing(db, DEVICES)
