@@ -2,6 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "cli/serve.h"
 
 static int serve_store(SmtHost *host, SmtStore *store, SmtPolicy policy, SmtPhone *phone)
@@ -51,6 +55,11 @@ static int run(int argc, char **argv)
         smt_report_failure(&host);
         return SMT_EXIT_USAGE;
     }
+
+#ifdef M_MMAP_THRESHOLD
+    /* Otherwise glibc reloads a history onto the heap, and keeps the old one's pages. */
+    mallopt(M_MMAP_THRESHOLD, 128 * 1024);
+#endif
 
     SmtStore *store = smt_store_open(&host, path, SMT_STORE_EXISTING);
     int status = serve_store(&host, store, policy, &phone);

@@ -58,8 +58,8 @@ def with_cpu(ask, broker, server_pid, phones):
 
 
 @contextlib.contextmanager
-def running_broker(*settings):
-    broker = Broker(settings=settings)
+def running_broker():
+    broker = Broker()
     broker.start()
     try:
         yield broker

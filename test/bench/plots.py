@@ -1,4 +1,4 @@
-"""The experiments' plots. Equal figures give equal files, with their own white ground."""
+"""The plots. Equal figures give equal files, with their own white ground."""
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -50,4 +50,20 @@ def draw(stem, name, by_phones, by_k, by_lambda):
         figure.suptitle(f"{name}: {by_k[0]['phones']:,} phones and K = {by_phones[0]['k']}, "
                         "unless varied")
         figure.axes[0].legend(frameon=False, ncol=2)
+        figure.savefig(OUTPUT / f"{stem}.svg", metadata={"Date": None, "Creator": None})
+
+
+def draw_routes(stem, title, times):
+    """A row for each way of searching, and in it a mark for each route."""
+    with matplotlib.rc_context(SETTINGS):
+        figure = Figure(figsize=(7, 0.8 + 0.3 * len(times)), layout="constrained")
+        axes = figure.subplots()
+        for way, seconds in reversed(times.items()):
+            colour = "#0072B2" if way.startswith("topk") else "#D55E00"
+            axes.semilogx([1000 * each for each in seconds], [way] * len(seconds), "|",
+                          color=colour, markersize=11)
+        axes.set(title=title, xlabel="Milliseconds; a mark for each route")
+        axes.margins(y=0.15)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda number, _: f"{number:,g}"))
+        axes.grid(axis="x", color="#e4e4e4")
         figure.savefig(OUTPUT / f"{stem}.svg", metadata={"Date": None, "Creator": None})

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from statistics import median
 
-from . import datasets
+from . import datasets, plots
 from .common import duration, median_ratio, program, record, report, warm
 
 TSLEARN_SAMPLE = 300_000
@@ -123,6 +123,7 @@ def geolife(db):
     else:
         print("Skipped tslearn: it needs micromamba, or PEERS_PYTHON.")
     report_times("geolife", times)
+    plots.draw_routes("geolife-top-ten", "The top ten of all GeoLife", times)
 
 
 def ais(db):

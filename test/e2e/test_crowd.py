@@ -1,10 +1,6 @@
 """The main job: real agents behind a real broker give what a full sort of their traces gives."""
 
-import os
-import shutil
-import signal
 import struct
-import subprocess
 
 import pytest
 
@@ -12,7 +8,7 @@ from support.crowd import (
     FULL_SORT, ROUTE, add_server, as_csv, last_run, load_histories, make_rows, route_query,
 )
 from support.mqtt import Client
-from support.processes import free_port
+from support.server_copy import start_server_copy
 
 AWKWARD = ["a/b", "+", "#", "$SYS", "it's \"x\"", "%41", "A", "żółw 🐢", "a.b", "x" * 255]
 DEVICES = AWKWARD + [f"phone-{number}" for number in range(110)]
@@ -283,30 +279,9 @@ def test_it_works_read_only_and_in_a_procedure(city):
     assert city.value("SELECT device FROM topk_st('city', %s, 1)", query) == expected
 
 
-@pytest.fixture
-def start_standby(db, spawn, public_path, cleanup):
-    def start():
-        folder, port = public_path / "standby", free_port()
-        subprocess.run(["pg_basebackup", "-R", "-c", "fast", "-N", "-D", folder], check=True)
-        owner = os.stat(db.value("SHOW data_directory"))
-        as_owner = {}
-        if owner.st_uid != os.getuid():
-            as_owner = {"user": owner.st_uid, "group": owner.st_gid}
-            for path in folder, *folder.rglob("*"):
-                shutil.chown(path, **as_owner)
-        program = os.environ["SANDBOX"] + "/stage" + os.path.dirname(shutil.which("initdb"))
-        server = spawn(f"{program}/postgres", "-D", folder, "-p", port, cwd=folder,
-                       env={**os.environ, "LC_ALL": "C"}, **as_owner)
-        cleanup.callback(server.stop, signal.SIGQUIT)
-        server.wait_for_line(lambda line: "ready to accept read" in line)
-        return port
-
-    return start
-
-
-def test_it_works_on_a_standby(city, start_standby):
+def test_it_works_on_a_standby(city, public_path, cleanup):
     query = route_query(city)
-    standby = city.connect(port=start_standby())
+    standby = city.connect(port=start_server_copy(city, public_path / "standby", cleanup, "-R"))
     assert standby.value("SELECT pg_is_in_recovery()")
     for algorithm in ALGORITHMS:
         rows = standby.rows(f"SELECT device, score FROM {algorithm}", query, 5)
