@@ -42,7 +42,6 @@ def ask_all(ask, cases, rankings):
 
 def through_broker(db, crowd, count, cases, rankings):
     warm_up = next(iter(rankings)), USUAL_K
-    # By default Mosquitto drops uploads once 1,000 wait for the server.
     with crowds.running_broker() as broker:
         with crowds.uploading(db, broker, crowd, count) as ask:
             ask(Search("C", *warm_up))

@@ -1,4 +1,4 @@
-"""Copies the latest tables and plots into docs/experiments.md: python3 test/bench/refresh.py"""
+"""Copies the latest tables and plots into the docs: python3 test/bench/refresh.py"""
 
 import json
 import re
@@ -6,16 +6,20 @@ import shutil
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
-OUTPUT, PAGE = TOP / ".build/bench", TOP / "docs/experiments.md"
+OUTPUT = TOP / ".build/bench"
 
 
 def fresh_table(found):
+    if not (OUTPUT / f"{found[1]}.json").exists():
+        return found[0]
     head, *body = json.loads((OUTPUT / f"{found[1]}.json").read_text())["table"]
     rows = ["| " + " | ".join(map(str, row)) + " |\n" for row in (head, ["---"] * len(head), *body)]
     return f"<!-- {found[1]} -->\n" + "".join(rows)
 
 
-text = re.sub(r"<!-- (\w+) -->\n(?:\|.*\n)*", fresh_table, PAGE.read_text())
-for plot in re.findall(r"\]\((\w+\.svg)\)", text):
-    shutil.copy(OUTPUT / plot, PAGE.parent)
-PAGE.write_text(text)
+for page in TOP / "docs/experiments.md", TOP / "docs/performance.md":
+    text = re.sub(r"<!-- (\w+) -->\n(?:\|.*\n)*", fresh_table, page.read_text())
+    for plot in re.findall(r"\]\((\w+\.svg)\)", text):
+        if (OUTPUT / plot).exists():
+            shutil.copy(OUTPUT / plot, page.parent)
+    page.write_text(text)

@@ -123,7 +123,7 @@ def geolife(db):
     else:
         print("Skipped tslearn: it needs micromamba, or PEERS_PYTHON.")
     report_times("geolife", times)
-    plots.draw_routes("geolife-top-ten", "The top ten of all GeoLife", times)
+    plots.draw_routes("geolife_top_ten", "The top ten of all GeoLife", times)
 
 
 def ais(db):
