@@ -5,11 +5,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "agent/clock.h"
 
 #define TICK_MS 1000
+#define EVENTS_AT_ONCE 256
 
 /* More would overflow a broker's queue of new connections, and wait for TCP to try again. */
 #define MAX_JOINING 50
@@ -18,11 +21,23 @@
 #define DESCRIPTORS_PER_PHONE 3
 #define SPARE_DESCRIPTORS 32
 
+/* A phone as the loop last saw it. */
+typedef struct {
+    struct pollfd socket;
+    SmtPhoneState state;
+} Watch;
+
 typedef struct {
     SmtPhone *phones;
     size_t count;
     const char *description;
-    struct pollfd *sockets;
+
+    /* Kept up as phones change, so that a turn of the loop costs only what happens in it. */
+    int epoll;
+    Watch *watches;
+    size_t in_state[SMT_ONLINE + 1];
+    int64_t next_dial; /* no phone's comes sooner */
+    size_t next_to_dial;
 
     bool is_ready;
     bool has_been_ready;
@@ -98,39 +113,57 @@ static bool reserve_descriptors(size_t phones)
     return false;
 }
 
-static size_t count_in_state(const Service *service, SmtPhoneState state)
+static void cannot_wait(Service *service)
 {
-    size_t count = 0;
-
-    for (size_t i = 0; i < service->count; i++)
-        count += service->phones[i].state == state;
-    return count;
+    smt_complain(NULL, "cannot wait for the broker: %s", strerror(errno));
+    service->failed = true;
 }
 
-/* Dials for the phones whose time has come, and returns when the next one's will. */
+/* Follows every call on a phone. A socket that was closed has left the epoll set by itself. */
+static void watch(Service *service, size_t index)
+{
+    const SmtPhone *phone = &service->phones[index];
+    Watch before = service->watches[index];
+    Watch now = service->watches[index] = (Watch){smt_phone_socket(phone), phone->state};
+    struct epoll_event event = {now.socket.events & POLLOUT ? EPOLLIN | EPOLLOUT : EPOLLIN,
+                                {.u64 = index}};
+
+    service->in_state[before.state]--;
+    service->in_state[now.state]++;
+    if (now.state == SMT_OFFLINE)
+        service->next_dial = SMT_MIN(service->next_dial, phone->next_dial);
+    if (now.socket.fd >= 0 && now.socket.events != before.socket.events &&
+        epoll_ctl(service->epoll, before.socket.events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD,
+                  now.socket.fd, &event) != 0)
+        cannot_wait(service);
+}
+
+/* Dials for the phones whose time has come, and returns when to be called again. */
 static int64_t dial_due(Service *service, int64_t now)
 {
-    size_t joining = count_in_state(service, SMT_JOINING);
-    int64_t next = INT64_MAX;
+    if (service->in_state[SMT_JOINING] < MAX_JOINING && service->next_dial <= now) {
+        service->next_dial = INT64_MAX;
+        for (size_t left = service->count; left > 0; left--) {
+            size_t index = service->next_to_dial++ % service->count;
+            SmtPhone *phone = &service->phones[index];
 
-    for (size_t i = 0; i < service->count && joining < MAX_JOINING; i++) {
-        SmtPhone *phone = &service->phones[i];
-
-        if (phone->state == SMT_OFFLINE && phone->next_dial <= now) {
-            smt_phone_dial(phone);
-            joining += phone->state == SMT_JOINING;
+            if (phone->state == SMT_OFFLINE && phone->next_dial <= now)
+                smt_phone_dial(phone);
+            watch(service, index);
+            if (service->in_state[SMT_JOINING] == MAX_JOINING) {
+                service->next_dial = now;
+                break;
+            }
         }
-        if (phone->state == SMT_OFFLINE)
-            next = SMT_MIN(next, phone->next_dial);
     }
-    return next;
+    return service->in_state[SMT_JOINING] < MAX_JOINING ? service->next_dial : INT64_MAX;
 }
 
 static void announce_readiness(Service *service)
 {
     bool was_ready = service->is_ready;
 
-    service->is_ready = count_in_state(service, SMT_ONLINE) == service->count;
+    service->is_ready = service->in_state[SMT_ONLINE] == service->count;
     if (service->is_ready && !was_ready) {
         service->has_been_ready = true;
         service->complaint[0] = '\0';
@@ -141,17 +174,17 @@ static void announce_readiness(Service *service)
 
 static void work_until(Service *service, int64_t deadline)
 {
-    for (size_t i = 0; i < service->count; i++)
-        service->sockets[i] = smt_phone_socket(&service->phones[i]);
-
+    struct epoll_event events[EVENTS_AT_ONCE];
     int64_t wait = deadline - smt_clock();
-    if (poll(service->sockets, service->count, (int)SMT_MAX(wait, 0)) < 0 && errno != EINTR) {
-        smt_complain(NULL, "cannot wait for the broker: %s", strerror(errno));
-        service->failed = true;
-    }
-    for (size_t i = 0; i < service->count && !is_stopping; i++) {
-        if (service->sockets[i].revents)
-            smt_phone_work(&service->phones[i]);
+    int count = epoll_wait(service->epoll, events, EVENTS_AT_ONCE, (int)SMT_MAX(wait, 0));
+
+    if (count < 0 && errno != EINTR)
+        cannot_wait(service);
+    for (int i = 0; i < count && !is_stopping; i++) {
+        size_t index = (size_t)events[i].data.u64;
+
+        smt_phone_work(&service->phones[index]);
+        watch(service, index);
     }
 }
 
@@ -161,8 +194,10 @@ static void run(Service *service)
         int64_t now = smt_clock();
 
         if (now >= next_tick) {
-            for (size_t i = 0; i < service->count; i++)
+            for (size_t i = 0; i < service->count; i++) {
                 smt_phone_tick(&service->phones[i], now);
+                watch(service, i);
+            }
             next_tick = now + TICK_MS;
         }
 
@@ -178,12 +213,16 @@ int smt_serve(SmtPhone *phones, size_t count, const char *description)
     Service service = {.phones = phones,
                        .count = count,
                        .description = description,
-                       .sockets = smt_allocate(&host, count, sizeof *service.sockets)};
+                       .epoll = epoll_create1(EPOLL_CLOEXEC),
+                       .watches = smt_allocate(&host, count, sizeof *service.watches),
+                       .in_state[SMT_OFFLINE] = count};
     const struct sigaction on_stop = {.sa_handler = stop};
 
-    if (!service.sockets)
+    if (!service.watches)
         smt_report_failure(&host);
-    service.failed = !service.sockets || !reserve_descriptors(count);
+    service.failed = !service.watches || !reserve_descriptors(count);
+    if (service.epoll < 0)
+        cannot_wait(&service);
     sigaction(SIGINT, &on_stop, NULL);
     sigaction(SIGTERM, &on_stop, NULL);
     mosquitto_lib_init();
@@ -195,6 +234,8 @@ int smt_serve(SmtPhone *phones, size_t count, const char *description)
     for (size_t i = 0; i < count; i++)
         smt_phone_free(&phones[i]);
     mosquitto_lib_cleanup();
-    smt_free(&host, service.sockets);
+    if (service.epoll >= 0)
+        close(service.epoll);
+    smt_free(&host, service.watches);
     return service.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -240,8 +240,9 @@ def test_a_generic_plan_takes_its_limit_at_run_time(city):
         PREPARE best(tracequery, int) AS
         SELECT device, score FROM scores WHERE query = $1 ORDER BY score DESC LIMIT $2
     """)
-    for k in 9, None, 2:
+    for k, algorithm in (50, "nist"), (51, "all"), (None, "all"), (2, "nist"):
         assert city.rows("EXECUTE best(%s, %s)", query, k) == city.rows(FULL_SORT, query, k)
+        assert last_run(city)["algorithm"] == algorithm
     assert last_run(city)["exact_scores"] < len(DEVICES) / 2
 
 

@@ -21,6 +21,9 @@
 
 #define NO_LIMIT PG_INT32_MAX
 
+/* Past about this k, bounds spare too few scores to pay for a round: see docs/experiments.md. */
+#define LARGEST_PRUNED_K 50
+
 /* The pushed expressions' values. */
 typedef struct {
     Datum query; /* or 0, if no row can qualify */
@@ -64,14 +67,14 @@ static bool has_least_score(const ForeignScanState *node)
     return is_pushed(node, SMT_PUSHED_SCORE_FROM) || is_pushed(node, SMT_PUSHED_SCORE_ABOVE);
 }
 
-/* Lower bounds prune only against a k, and upper bounds only against a k or a least score. */
-static SmtAlgorithm choose_algorithm(const ForeignScanState *node)
+/* Lower bounds prune only against a small k, and upper bounds also against a least score. */
+static SmtAlgorithm choose_algorithm(const ForeignScanState *node, double k)
 {
     const SmtCrowdTable *table = &((CrowdScan *)node->fdw_state)->table;
 
     if (table->has_algorithm)
         return table->algorithm;
-    if (has_k(node))
+    if (k <= LARGEST_PRUNED_K)
         return SMT_NIST;
     return has_least_score(node) ? SMT_ST : SMT_ALL;
 }
@@ -105,7 +108,8 @@ static double number_of(Datum value, Oid type)
     }
 }
 
-static Request evaluate_request(ForeignScanState *node)
+/* EXPLAIN may evaluate only constants, and takes any other limit for a small one. */
+static Request evaluate_request(ForeignScanState *node, bool to_explain)
 {
     CrowdScan *scan = node->fdw_state;
     Request request = {.k = NO_LIMIT};
@@ -116,6 +120,14 @@ static Request evaluate_request(ForeignScanState *node)
     forboth (expression, scan->expressions, role, plan_of(node)->fdw_private) {
         ExprState *state = lfirst(expression);
         SmtPushed pushed = lfirst_int(role);
+
+        if (to_explain && !IsA(state->expr, Const)) {
+            if (pushed == SMT_PUSHED_LIMIT || pushed == SMT_PUSHED_RANK_TO ||
+                pushed == SMT_PUSHED_RANK_BELOW)
+                request.k = 1;
+            continue;
+        }
+
         bool is_null;
         Datum value = ExecEvalExpr(state, node->ss.ps.ps_ExprContext, &is_null);
 
@@ -195,7 +207,8 @@ static void rank_phones(ForeignScanState *node)
     scan->request.query = PointerGetDatum(PG_DETOAST_DATUM_COPY(scan->request.query));
     smt_open_query(&query, &host, scan->request.query);
 
-    SmtGoal goal = {choose_algorithm(node), (uint32)scan->request.k, scan->table.lambda,
+    SmtGoal goal = {choose_algorithm(node, scan->request.k), (uint32)scan->request.k,
+                    scan->table.lambda,
                     least_length(scan->request.least_score, smt_query_size(&query))};
     scan->ranking = smt_rank_crowd(&crowd, &query, &goal, scan->table.require_all);
     scan->queries++;
@@ -227,7 +240,7 @@ static void find_answer(ForeignScanState *node)
                 errhint("Add WHERE query = route_query(...), or join query to a table of routes. "
                         "topk_nist() takes any expression."));
 
-    Request request = evaluate_request(node);
+    Request request = evaluate_request(node, false);
     if (scan->has_answer && is_same_request(&request, &scan->request))
         return;
     scan->has_answer = false;
@@ -323,7 +336,9 @@ static void explain_scan(ForeignScanState *node, ExplainState *explain)
         pushed = lappend(pushed, "least score");
     if (has_k(node))
         pushed = lappend(pushed, "top k");
-    ExplainPropertyText("Algorithm", smt_algorithm_name(choose_algorithm(node)), explain);
+
+    double k = scan->queries > 0 ? scan->request.k : evaluate_request(node, true).k;
+    ExplainPropertyText("Algorithm", smt_algorithm_name(choose_algorithm(node, k)), explain);
     ExplainPropertyList("Pushed Down", pushed, explain);
     if (explain->analyze)
         explain_counters(scan, explain);
