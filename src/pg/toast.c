@@ -135,15 +135,14 @@ bool smt_toast_read(void *source, size_t offset, size_t size, uint8_t *into)
     return true;
 }
 
-/* The locks stay, as the main table's does, and are then cheap to take for the next row. */
 void smt_toast_close(SmtToast *toast)
 {
     if (!toast->table)
         return;
     ExecDropSingleTupleTableSlot(toast->slot);
     systable_endscan_ordered(toast->scan);
-    toast_close_indexes(toast->indexes, toast->index_count, NoLock);
-    table_close(toast->table, NoLock);
+    toast_close_indexes(toast->indexes, toast->index_count, AccessShareLock);
+    table_close(toast->table, AccessShareLock);
     smt_buffer_free(&toast->places);
     toast->table = NULL;
 }

@@ -10,7 +10,6 @@ MOST_CONNECTIONS = 10_000
 USUAL_SIZE, USUAL_K = 1000, 2
 KS = 1, 2, 10, 100
 ROUND_SIZES = 1, 5, 50, 500, None
-ROUTE_COUNT = min(ROUTES, 7)
 
 # The paper's phone and its Wi-Fi link, from section 6.1.
 CPU_WATTS, RADIO_WATTS = 0.369, 0.600
@@ -126,14 +125,14 @@ def oldenburg(db):
         SELECT row_number() OVER (ORDER BY device, n) AS id, trip AS trace
         FROM histories, trips(trace) WITH ORDINALITY AS t (trip, n)
     """)
-    routes = datasets.routes_from_trips(db, "oldenburg_trips", count=ROUTE_COUNT)
+    routes = datasets.routes_from_trips(db, "oldenburg_trips", count=ROUTES)
     run_series(db, "Oldenburg", cars.part(SIZES[-1]), routes)
 
 
 def geolife(db):
     crowd = histories.geolife(db, MOST_CONNECTIONS)
     crowd = histories.with_copies(crowd, SIZES[-1] // MOST_CONNECTIONS - 1)
-    run_series(db, "GeoLife", crowd, datasets.geolife_routes(db)[:ROUTE_COUNT])
+    run_series(db, "GeoLife", crowd, datasets.geolife_routes(db)[:ROUTES])
 
 
 def run(db):

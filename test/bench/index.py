@@ -27,17 +27,16 @@ TOP_TEN = "SELECT topk_st(device, trace, %(q)s, 10) FROM {} WHERE trace && %(q)s
 
 
 def make_table(db, cities, by_insertion=False):
-    """Returns its name, and the seconds that it took to index it."""
+    """Returns its name, and how long it took to build the index."""
     name = f"trips_{cities}_{'inserted' if by_insertion else 'built'}"
     create_index = f"CREATE INDEX ON {name} USING gist (trace)"
     db.execute(f"SELECT setseed(0); CREATE UNLOGGED TABLE {name} AS {TRIPS}", 0, 0)
     if by_insertion:
         db.execute(create_index)
-    seconds, _ = timed(db.execute, f"INSERT INTO {name} {TRIPS}", 1, cities - 1)
-    if not by_insertion:
-        seconds, _ = timed(db.execute, create_index)
+    db.execute(f"INSERT INTO {name} {TRIPS}", 1, cities - 1)
+    indexing = "" if by_insertion else duration(timed(db.execute, create_index)[0])
     db.execute(f"VACUUM ANALYZE {name}")
-    return name, seconds
+    return name, indexing
 
 
 def make_routes(db):
@@ -77,7 +76,7 @@ def run(db):
 
     report("index", [
         ["Trips", "Top ten", "Times as long as the first", "Indexing"],
-        *(row(label, times[label], duration(seconds)) for label, (_, seconds) in tables.items()),
+        *(row(label, times[label], indexing) for label, (_, indexing) in tables.items()),
         row("1,000,000, without the index", without_index, ""),
     ], times=times)
     db.execute("DROP TABLE " + ", ".join(name for name, _ in tables.values()))

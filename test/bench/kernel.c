@@ -48,6 +48,29 @@ static void print_time(const char *name, double start)
                ((double)ROWS * PASSES * TRIPS * POINTS_IN_TRIP));
 }
 
+/* Scattered points defeat branch prediction, which real ones do not. */
+static uint32_t branch_free_lcss(const SmtBox *boxes, uint32_t rows, const Point *trip,
+                                 size_t count, uint32_t *row)
+{
+    memset(row, 0, (rows + 1) * sizeof *row);
+    for (const Point *point = trip; point < trip + count; point++) {
+        uint32_t diagonal = 0;
+        uint32_t left = 0;
+
+        for (uint32_t i = 0; i < rows; i++) {
+            uint32_t above = row[i + 1];
+
+            diagonal += (smt_eastward(boxes[i].west, point->lon) <=
+                         smt_eastward(boxes[i].west, boxes[i].east)) &
+                        (smt_eastward(boxes[i].south, point->lat) <=
+                         smt_eastward(boxes[i].south, boxes[i].north));
+            row[i + 1] = left = SMT_MAX(left, SMT_MAX(diagonal, above));
+            diagonal = above;
+        }
+    }
+    return row[rows];
+}
+
 static void time_plain(const SmtQuery *query)
 {
     SmtBox *boxes = boxes_of(query);
@@ -57,6 +80,12 @@ static void time_plain(const SmtQuery *query)
     for (size_t turn = 0; turn < (size_t)PASSES * TRIPS; turn++)
         lengths[turn % TRIPS] = plain_lcss(boxes, ROWS, points[turn % TRIPS], POINTS_IN_TRIP, row);
     print_time("plain", start);
+
+    start = seconds_on(CLOCK_MONOTONIC);
+    for (size_t turn = 0; turn < (size_t)PASSES * TRIPS; turn++)
+        need(NULL, lengths[turn % TRIPS] ==
+                       branch_free_lcss(boxes, ROWS, points[turn % TRIPS], POINTS_IN_TRIP, row));
+    print_time("branch-free", start);
     smt_free(query->host, boxes);
 }
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from statistics import median
 
 from . import datasets, plots
-from .common import duration, median_ratio, program, record, report, warm
+from .common import duration, median_ratio, program, record, report, timed, warm
 
+AGGREGATES = "topk_st", "topk_nist", "topk_all"
 TSLEARN_SAMPLE = 300_000
 
 # Coverage in any order, without bridging: less than our score, and what PostGIS can do quickly.
@@ -59,10 +60,14 @@ def time_beside_plain(db, table, routes):
         for query in routes:
             seconds, expected = plain.top_ten(query)
             times["plain C"].append(seconds)
-            for aggregate in "topk_st", "topk_nist", "topk_all":
-                seconds, rows = warm(top_ten, db, table, query, aggregate)
+            # In turns, or the first would pay for the caches that the peer has just emptied.
+            runs = {aggregate: [] for aggregate in AGGREGATES}
+            for aggregate in AGGREGATES * 6:
+                seconds, rows = timed(top_ten, db, table, query, aggregate)
                 assert rows == expected != [], (query, rows, expected)
-                times[aggregate].append(seconds)
+                runs[aggregate].append(seconds)
+            for aggregate, seconds in runs.items():
+                times[aggregate].append(median(seconds[1:]))
     return times
 
 
@@ -91,6 +96,8 @@ def time_postgis(db, routes):
             CREATE INDEX ON geolife_fixes USING gist (location)
         """)
         db.execute("VACUUM ANALYZE geolife_fixes")
+
+    db.execute("SET work_mem = '1GB'")  # so that it never sorts on disk
 
     def cover(points):
         north = 50 / 111195
@@ -136,7 +143,8 @@ def kernel(db):
         words = line.split()
         for name, nanoseconds in zip(words[::2], words[1::2]):
             times.setdefault(name, []).append(float(nanoseconds))
+    plain = min(times["plain"], times["branch-free"], key=median)
     report("kernel", [["Inner loop", "Nanoseconds a cell", "Times as fast as plain C"]] + [
-        [name, f"{median(cells):.3f}", f"{median_ratio(times['plain'], cells):.1f}"]
+        [name, f"{median(cells):.3f}", f"{median_ratio(plain, cells):.1f}"]
         for name, cells in times.items()
     ], times=times)

@@ -19,7 +19,8 @@ def main():
     for route in job["routes"]:
         query = in_metres(route, route[0][1])
         fixes = in_metres(job["fixes"], route[0][1])
-        assert lcss(query, query, eps=job["epsilon"]) == 1  # and numba compiles it
+        assert lcss(query, query, eps=job["epsilon"]) == 1
+        lcss(query, fixes, eps=job["epsilon"])  # to warm up
         start = time.perf_counter()
         lcss(query, fixes, eps=job["epsilon"])
         print(time.perf_counter() - start)
