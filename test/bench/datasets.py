@@ -64,12 +64,12 @@ def query_points(query):
     return [tuple(map(float, pair)) for pair in re.findall(r"[(,](\S+) ([^,)]+)", query)]
 
 
-def routes_from_trips(db, trips, size=100, epsilon=50, count=ROUTES):
+def routes_from_trips(db, trips, size=100, epsilon=50):
     """Stretches of seeded random trips, of so many query points. All trips are equally likely."""
     chance = random.Random(1)
     last = db.value(f"SELECT max(id) FROM {trips}")
     routes = []
-    while len(routes) < count:
+    while len(routes) < ROUTES:
         whole = db.rows(f"""
             SELECT route_query(line, %(epsilon)s) FROM {trips}, CAST(trace AS geometry) AS line
             WHERE id = %(id)s AND ST_Length(line::geography) BETWEEN 1.2 * %(metres)s AND 1e6

@@ -1,7 +1,7 @@
 """The SmartTrace+ paper's three series: the number of phones, K, and lambda."""
 
 from . import crowds, datasets, histories, plots
-from .common import ROUTES, duration, report
+from .common import duration, report
 from .crowds import Search
 
 ALGORITHMS = "C", "D", "ST", "NIST"
@@ -125,14 +125,14 @@ def oldenburg(db):
         SELECT row_number() OVER (ORDER BY device, n) AS id, trip AS trace
         FROM histories, trips(trace) WITH ORDINALITY AS t (trip, n)
     """)
-    routes = datasets.routes_from_trips(db, "oldenburg_trips", count=ROUTES)
+    routes = datasets.routes_from_trips(db, "oldenburg_trips")
     run_series(db, "Oldenburg", cars.part(SIZES[-1]), routes)
 
 
 def geolife(db):
     crowd = histories.geolife(db, MOST_CONNECTIONS)
     crowd = histories.with_copies(crowd, SIZES[-1] // MOST_CONNECTIONS - 1)
-    run_series(db, "GeoLife", crowd, datasets.geolife_routes(db)[:ROUTES])
+    run_series(db, "GeoLife", crowd, datasets.geolife_routes(db))
 
 
 def run(db):
