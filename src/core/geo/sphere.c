@@ -65,10 +65,15 @@ static int64_t share(int64_t total, int64_t part, int64_t parts)
 {
     uint64_t size = total < 0 ? -(uint64_t)total : (uint64_t)total;
     uint64_t divisor = (uint64_t)parts;
-    int64_t rounded = (int64_t)(size / divisor * (uint64_t)part +
-                                (size % divisor * (uint64_t)part + divisor / 2) / divisor);
+    uint64_t rounded;
 
-    return total < 0 ? -rounded : rounded;
+    /* Most steps are short, and one narrow division is several times faster than two wide ones. */
+    if ((size | divisor) <= INT32_MAX && size * (uint64_t)part <= INT32_MAX)
+        rounded = (uint32_t)(size * (uint64_t)part + divisor / 2) / (uint32_t)divisor;
+    else
+        rounded = size / divisor * (uint64_t)part +
+                  (size % divisor * (uint64_t)part + divisor / 2) / divisor;
+    return total < 0 ? -(int64_t)rounded : (int64_t)rounded;
 }
 
 SmtFix smt_interpolate(const SmtFix *from, const SmtFix *to, int64_t part, int64_t parts)

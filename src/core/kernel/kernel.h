@@ -50,6 +50,15 @@ static inline void smt_group_set(SmtBoxGroup *boxes, uint32_t index, SmtBox box)
     boxes->height[index] = (uint32_t)box.north - (uint32_t)box.south;
 }
 
+/* On x86-64 the builtin is a call, unless the whole program is built for newer CPUs. */
+static inline uint32_t smt_count_bits(uint64_t bits)
+{
+    bits -= bits >> 1 & UINT64_C(0x5555555555555555);
+    bits = (bits & UINT64_C(0x3333333333333333)) + (bits >> 2 & UINT64_C(0x3333333333333333));
+    bits = (bits + (bits >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f);
+    return (uint32_t)(bits * UINT64_C(0x0101010101010101) >> 56);
+}
+
 /* The bits from first up to, but without, end. Either may lie outside the word. */
 static inline uint64_t smt_bit_range(int64_t first, int64_t end)
 {

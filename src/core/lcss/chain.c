@@ -223,7 +223,7 @@ bool smt_chain_feed(SmtChain *chain, const SmtChunk *chunk)
     }
     pass_rows(&descent, chain->carry_end);
     chain->gains = ~descent.flat;
-    chain->length += (uint32_t)__builtin_popcountll(chain->gains);
+    chain->length += smt_count_bits(chain->gains);
     return !waiting->failed && smt_proceed(matcher->host);
 }
 
@@ -258,7 +258,7 @@ static int64_t column_of_gain(const SmtChain *chain, const SmtChunk *chunk, uint
 {
     uint64_t gains = chain->gains;
 
-    for (int skipped = __builtin_popcountll(gains) - (int)links_after; skipped > 1; skipped--)
+    for (int skipped = (int)(smt_count_bits(gains) - links_after); skipped > 1; skipped--)
         gains &= gains - 1;
 
     int bit = __builtin_ctzll(gains);

@@ -1,5 +1,7 @@
 #include "core/lcss/matcher.h"
 
+#define FEW_GROUPS 2
+
 static bool place_boxes(SmtMatcher *matcher)
 {
     const SmtFix *points = smt_query_points(matcher->query);
@@ -102,6 +104,12 @@ SmtRowScan smt_scan_rows(const SmtMatcher *matcher, const SmtSummary *summary, i
         scan.first_row = (uint32_t)first;
         scan.end_row = (uint32_t)end;
         scan.next_group = scan.first_row / 64 / 64 * 64;
+
+        /* So few groups are not worth a test of their own. */
+        if (smt_words((uint32_t)end) <= FEW_GROUPS) {
+            scan.groups = smt_bit_range(first / 64, (end + 63) / 64);
+            scan.next_group = 64;
+        }
     }
     return scan;
 }
@@ -147,7 +155,7 @@ uint32_t smt_count_near(const SmtMatcher *matcher, const SmtSummary *summary)
     uint32_t count = 0;
 
     while (smt_next_rows(&scan))
-        count += (uint32_t)__builtin_popcountll(scan.rows);
+        count += smt_count_bits(scan.rows);
     return count;
 }
 
@@ -156,8 +164,8 @@ uint32_t smt_see_rows(SmtMatcher *matcher, const SmtSummary *summary, uint32_t *
     SmtRowScan scan = smt_scan_rows(matcher, summary, 0, matcher->rows);
     uint32_t added = 0;
 
-    for (*near = 0; smt_next_rows(&scan); *near += (uint32_t)__builtin_popcountll(scan.rows)) {
-        added += (uint32_t)__builtin_popcountll(scan.rows & ~matcher->seen[scan.group]);
+    for (*near = 0; smt_next_rows(&scan); *near += smt_count_bits(scan.rows)) {
+        added += smt_count_bits(scan.rows & ~matcher->seen[scan.group]);
         matcher->seen[scan.group] |= scan.rows;
     }
     return added;

@@ -24,7 +24,7 @@ static uint32_t chain_block(SmtMatcher *matcher, const SmtSummary *summary, uint
     uint32_t gain = 0;
     uint32_t group = 0;
 
-    for (*near = 0; smt_next_rows(&scan); *near += (uint32_t)__builtin_popcountll(scan.rows)) {
+    for (*near = 0; smt_next_rows(&scan); *near += smt_count_bits(scan.rows)) {
         for (; gain > 0 && group < scan.group; group++)
             gain = drop_lowest(&linked[group], gain);
 
@@ -33,7 +33,7 @@ static uint32_t chain_block(SmtMatcher *matcher, const SmtSummary *summary, uint
         gain = drop_lowest(&earlier, gain);
         for (uint64_t later; (later = earlier & -(added & -added)); added &= added - 1)
             earlier ^= later & -later;
-        gain += (uint32_t)__builtin_popcountll(added);
+        gain += smt_count_bits(added);
         linked[scan.group] = earlier | scan.rows;
         group = scan.group + 1;
     }
@@ -46,6 +46,8 @@ static uint32_t chain_block(SmtMatcher *matcher, const SmtSummary *summary, uint
 /* The upper bound. A loop may start anywhere, so its rows count in any order. */
 static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
 {
+    const SmtSummary *trip = &piece->trip.summary;
+    bool is_whole_trip = piece->span.start <= trip->first_time && trip->last_time < piece->span.end;
     uint32_t rows = 0;
     uint32_t fixes = 0;
     uint32_t end_group = 0;
@@ -56,6 +58,10 @@ static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
         SmtBlock block;
         uint32_t near;
 
+        if (is_whole_trip && !smt_trace_skip_blocks(trace, &piece->trip, matcher->box, &i))
+            return false;
+        if (i == piece->trip.block_count)
+            break;
         if (!smt_trace_block(trace, &piece->trip, i, &block))
             return false;
         if (block.summary.first_time >= piece->span.end)
@@ -65,6 +71,8 @@ static bool bound_piece(SmtMatcher *matcher, SmtTrace *trace, SmtPiece *piece)
         } else if (smt_boxes_overlap(matcher->box, block.summary.box)) {
             rows += matcher->query->loop ? smt_see_rows(matcher, &block.summary, &near)
                                          : chain_block(matcher, &block.summary, &end_group, &near);
+            if (piece->nearness == 0)
+                piece->first_near = i;
             piece->nearness += near;
             fixes += near ? block.fix_count : 0;
             if (!smt_proceed(matcher->host))

@@ -8,6 +8,7 @@ typedef struct {
     SmtTrip trip;
     SmtSpan span;
     uint32_t first_block; /* the trip's first that reaches the span */
+    uint32_t first_near;  /* the first of the piece's that is near a row */
     uint32_t number;      /* in time order, from 1 */
     uint32_t upper;       /* no chain in it is longer */
     uint64_t nearness;    /* the sum over its blocks of the rows near each */

@@ -191,8 +191,8 @@ static bool walk_piece(Walker *walker, SmtTrace *trace, const SmtPiece *piece, S
     uint64_t nearness_left = piece->nearness;
 
     smt_forget_rows(matcher);
-    for (uint32_t i = piece->first_block; i < piece->trip.block_count && nearness_left > 0 &&
-                                          !is_settled(walker, piece, nearness_left);
+    for (uint32_t i = piece->first_near; i < piece->trip.block_count && nearness_left > 0 &&
+                                         !is_settled(walker, piece, nearness_left);
          i++) {
         SmtBlock block;
         uint32_t near;

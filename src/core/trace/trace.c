@@ -135,16 +135,34 @@ static inline const uint8_t *trip_entry(SmtTrace *trace, uint32_t index)
         SMT_TRIP_ENTRY_SIZE, (size_t)(trace->trip_count - index) * SMT_TRIP_ENTRY_SIZE);
 }
 
+/* No entry past this many, counted from the given one, is in memory. */
+static size_t entries_held(const SmtTrace *trace, const uint8_t *entry)
+{
+    const SmtBuffer *slice = &trace->slices[SECTION_TRIPS].bytes;
+
+    if (trace->bytes)
+        return trace->trip_count;
+    return (size_t)(slice->data + slice->size - entry) / SMT_TRIP_ENTRY_SIZE;
+}
+
 bool smt_trace_skip_trips(SmtTrace *trace, SmtBox box, uint32_t *index, uint32_t end)
 {
-    for (; *index < end; ++*index) {
-        const uint8_t *entry = trip_entry(trace, *index);
+    uint32_t at = *index;
+
+    while (at < end) {
+        const uint8_t *entry = trip_entry(trace, at);
 
         if (!entry)
             return false;
-        if (smt_boxes_overlap(box, load_box(entry)))
+
+        size_t held = SMT_MIN(entries_held(trace, entry), end - at);
+
+        for (; held > 0 && !smt_boxes_overlap(box, load_box(entry)); held--, at++)
+            entry += SMT_TRIP_ENTRY_SIZE;
+        if (held > 0)
             break;
     }
+    *index = at;
     return true;
 }
 
@@ -165,6 +183,34 @@ bool smt_trace_trip(SmtTrace *trace, uint32_t index, SmtTrip *trip)
     return true;
 }
 
+/* Also reads the next entry, of this trip or the next, which says where the block's bytes end. */
+static inline const uint8_t *block_entry(SmtTrace *trace, const SmtTrip *trip, uint32_t index,
+                                         size_t *next)
+{
+    size_t number = (size_t)trip->first_block + index;
+
+    *next = number + 1 < trace->block_count ? SMT_BLOCK_ENTRY_SIZE : 0;
+    return read_range(trace, SECTION_BLOCKS, blocks_start(trace) + number * SMT_BLOCK_ENTRY_SIZE,
+                      SMT_BLOCK_ENTRY_SIZE + *next,
+                      (size_t)(trip->block_count - index) * SMT_BLOCK_ENTRY_SIZE + *next);
+}
+
+bool smt_trace_skip_blocks(SmtTrace *trace, const SmtTrip *trip, SmtBox box, uint32_t *index)
+{
+    uint32_t at = *index;
+
+    for (size_t next; at < trip->block_count; at++) {
+        const uint8_t *entry = block_entry(trace, trip, at, &next);
+
+        if (!entry)
+            return false;
+        if (smt_boxes_overlap(box, load_box(entry)))
+            break;
+    }
+    *index = at;
+    return true;
+}
+
 bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBlock *block)
 {
     block->index = trip->first_block + index;
@@ -172,12 +218,8 @@ bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBl
     block->fix_count =
         block->has_next ? SMT_BLOCK_FIXES : trip->fix_count - index * SMT_BLOCK_FIXES;
 
-    /* The next entry, of this trip or the next, says where the block's bytes end. */
-    size_t next = block->index + 1 < trace->block_count ? SMT_BLOCK_ENTRY_SIZE : 0;
-    const uint8_t *entry = read_range(
-        trace, SECTION_BLOCKS, blocks_start(trace) + (size_t)block->index * SMT_BLOCK_ENTRY_SIZE,
-        SMT_BLOCK_ENTRY_SIZE + next,
-        (size_t)(trip->block_count - index) * SMT_BLOCK_ENTRY_SIZE + next);
+    size_t next;
+    const uint8_t *entry = block_entry(trace, trip, index, &next);
     if (!entry)
         return false;
 

@@ -77,7 +77,9 @@ bool smt_trace_trip(SmtTrace *trace, uint32_t index, SmtTrip *trip);
 /* Moves index on to the first trip that overlaps the box, or else to end. */
 bool smt_trace_skip_trips(SmtTrace *trace, SmtBox box, uint32_t *index, uint32_t end);
 
-/* index counts within the trip. */
+/* The same for a trip's blocks. Here and below, index counts within the trip. */
+bool smt_trace_skip_blocks(SmtTrace *trace, const SmtTrip *trip, SmtBox box, uint32_t *index);
+
 bool smt_trace_block(SmtTrace *trace, const SmtTrip *trip, uint32_t index, SmtBlock *block);
 bool smt_trace_unpack(SmtTrace *trace, const SmtBlock *block, SmtColumns *columns);
 
