@@ -10,8 +10,8 @@
 #define QUERIES 21
 #define ROWS 100
 #define EPSILON 50
-#define TRIPS 100 /* in the CPU's cache, as a block is that has just been unpacked */
-#define PASSES 20
+#define TRIPS 25 /* in the CPU's cache, as a block is that has just been unpacked */
+#define PASSES 80
 #define CHUNKS_IN_TRIP 8
 #define POINTS_IN_TRIP ((size_t)CHUNKS_IN_TRIP * SMT_GROUP_SIZE)
 #define SIDE ((int32_t)(20 * EPSILON / SMT_METRES_PER_UNIT))
