@@ -1,0 +1,30 @@
+/* What a backend holds that no view of PostgreSQL shows. test_leaks.py compiles and loads it. */
+#include "postgres.h"
+
+#include <malloc.h>
+
+#include "fmgr.h"
+#include "storage/fd.h"
+
+PG_MODULE_MAGIC;
+
+PG_FUNCTION_INFO_V1(malloc_bytes);
+Datum malloc_bytes(PG_FUNCTION_ARGS)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    PG_RETURN_INT64((int64)(heap.uordblks + heap.hblkhd));
+}
+
+/* How many more descriptors the backend would let an extension reserve. */
+PG_FUNCTION_INFO_V1(spare_descriptors);
+Datum spare_descriptors(PG_FUNCTION_ARGS)
+{
+    int count = 0;
+
+    while (AcquireExternalFD())
+        count++;
+    for (int i = 0; i < count; i++)
+        ReleaseExternalFD();
+    PG_RETURN_INT64(count);
+}
