@@ -1,6 +1,8 @@
 """Clients of a test's broker that are written from docs/protocol.md, not from our code."""
 
+import contextlib
 import queue
+import socket
 import threading
 import uuid
 
@@ -9,24 +11,25 @@ import paho.mqtt.client as paho
 from .processes import PATIENCE
 
 
-def new_client():
+def new_client(client_id=""):
     if hasattr(paho, "CallbackAPIVersion"):
-        return paho.Client(paho.CallbackAPIVersion.VERSION1)
-    return paho.Client()
+        return paho.Client(paho.CallbackAPIVersion.VERSION1, client_id)
+    return paho.Client(client_id)
 
 
 class Client:
     """Subscribes, and collects (topic, payload) unless a subclass takes them."""
 
-    def __init__(self, broker, *filters, will=None):
+    def __init__(self, broker, *filters, will=None, client_id=""):
         self.messages = queue.Queue()
         self._echo_topic = f"echo/{uuid.uuid4().hex}"
         self._echoed = threading.Event()
-        self._client = new_client()
+        self._client = new_client(client_id)
         self._client.on_message = self._on_message
         if will:
             self._client.will_set(will, retain=True)
         self._client.connect("127.0.0.1", broker.port)
+        self._client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._client.loop_start()
         self._client.subscribe([(topic, 0) for topic in (*filters, self._echo_topic)])
         self.settle()
@@ -68,8 +71,11 @@ class ScriptedPhone(Client):
         self.was_missed = threading.Event()
         self._presence = f"smarttrace/city/presence/{device}"
         super().__init__(
-            broker, "smarttrace/city/all", f"smarttrace/city/to/{device}", will=self._presence
+            broker, "smarttrace/city/all", f"smarttrace/city/to/{device}", will=self._presence,
+            client_id=f"smarttrace:city:{device}",
         )
+        # Paho would dial again, without subscribing.
+        self._client.on_disconnect = lambda client, *_: client.disconnect()
         self.publish(self._presence, b"ST/1 USER\n" + screen_name, retain=True)
         self.settle()
 
@@ -96,3 +102,10 @@ class ScriptedPhone(Client):
 
     def leave(self):
         self.publish(self._presence, b"", retain=True)
+
+    def vanish(self):
+        """Without a goodbye, so that the broker publishes its will."""
+        if connection := self._client.socket():
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self._client.loop_stop()

@@ -1,0 +1,202 @@
+"""Seeded faults at every step of ST and NIST, judged by what crossed the coordinator's wire."""
+
+import collections
+import itertools
+import random
+import re
+import time
+
+import psycopg2
+import pytest
+
+from support.crowd import FULL_SORT, ROUTE, add_server, last_run, load_histories, make_rows
+from support.mishaps import (
+    BETWEEN, BOUNDS, OPENING, OTHER_MISHAPS, PHONE_MISHAPS, SCORE, SILENT_MISHAPS,
+    City, Fault, FaultyWire, Puppet, RealPhone,
+)
+from support.processes import PATIENCE
+from support.seeds import seeds
+from support.wire import Switchboard
+from support.witness import ANSWERED, DECLINED, TIMED_OUT, Witness
+
+AGENTS = [f"{letter}-agent" for letter in "acdfgijl"]
+PUPPETS = [f"{letter}-puppet" for letter in "behk"]
+MISHAPS = PHONE_MISHAPS + OTHER_MISHAPS
+ROUNDS = ["round 1", "between", "round 2", "later"]
+
+# In seconds. The long one is for runs in which nothing needs to time out.
+SHORT, LONG = 0.15, 3600
+
+BROKER_ERRORS = (
+    psycopg2.errors.ConnectionFailure, psycopg2.errors.SqlclientUnableToEstablishSqlconnection
+)
+
+
+@pytest.fixture
+def city(db, broker, cleanup, tmp_path):
+    rows = make_rows(AGENTS, seed=3)
+    load_histories(db, rows)
+    phones = {}
+    for device in AGENTS + PUPPETS:
+        phones[device] = Puppet(broker, device) if device in PUPPETS else RealPhone(
+            broker, [row for row in rows if row[0] == device], tmp_path)
+        cleanup.callback(phones[device].kill)
+    city = City(db, broker, phones)
+    city.switchboard = Switchboard(broker)
+    cleanup.callback(city.switchboard.close)
+    add_server(db, city.switchboard.port)
+    db.execute("SET statement_timeout = %s", PATIENCE * 1000)
+    return city
+
+
+class Case:
+    """A seed's query, and the true score of every phone."""
+
+    def __init__(self, city, seed):
+        self.city, self.db = city, city.db
+        self.chance = chance = random.Random(seed)
+        self.mishap = MISHAPS[seed % len(MISHAPS)]
+        self.algorithm = ["st", "nist"][seed // len(MISHAPS) % 2]
+        self.faults = []  # of the latest run
+        self.k = chance.choice([1, 2, 3, 5])
+        options = chance.choice([", lambda => 1", ", lambda => 2", ""]) * (self.algorithm == "st")
+        self.sql = f"SELECT device, score FROM topk_{self.algorithm}('city', %s, {self.k}{options})"
+        self.query = self.db.value(
+            f"SELECT route_query({chance.choice(['', 'ST_Reverse'])}(%s::geometry), %s)",
+            ROUTE, chance.randint(30, 90))
+        self.scores = dict(self.db.rows(FULL_SORT, self.query, None))
+        self.size = self.db.value("SELECT num_points(%s::tracequery)", self.query)
+        for device in PUPPETS:
+            tie = round(chance.choice(list(self.scores.values())) * self.size)
+            length = chance.choice([tie, chance.randint(0, self.size)])
+            city.phones[device].claim(
+                chance.randint(0, length), length, chance.randint(length, self.size))
+            self.scores[device] = length / self.size
+
+    def ranking(self, devices):
+        rows = [(device, self.scores[device]) for device in devices if self.scores.get(device)]
+        return sorted(rows, key=lambda row: (-row[1], row[0]))[:self.k]
+
+    def plan(self):
+        """The faults, of which the first is aimed by a rehearsal so that it has someone to hit."""
+        chance, others = self.chance, []
+        rounds = self.run([]).rounds
+        aim = chance.choice(ROUNDS + ["opening"] * (self.mishap in OTHER_MISHAPS))
+        if aim == "later" and len(rounds) == 2:
+            # NIST goes on only when it loses candidates.
+            others = [Fault("declining", SCORE, device) for device in rounds[1]]
+            rounds = self.run(others).rounds
+        asked = list(itertools.chain(*rounds[2:] if aim == "later" else rounds[1:2]))
+        if aim == "opening":
+            return [Fault(self.mishap, chance.choice(OPENING))]
+        step = BOUNDS if aim == "round 1" else SCORE if asked and aim != "between" else BETWEEN
+        faults = [Fault(self.mishap, step, chance.choice(asked or rounds[0])), *others]
+
+        spared = sorted(set(rounds[0]) - {fault.device for fault in faults})
+        count = chance.choice([0, 0, 1, 3]) * (self.mishap in PHONE_MISHAPS)
+        for device in chance.sample(spared, min(count, len(spared))):
+            mishaps = [mishap for mishap in PHONE_MISHAPS
+                       if self.mishap in SILENT_MISHAPS or mishap not in SILENT_MISHAPS]
+            step = chance.choice([BOUNDS, BETWEEN, SCORE])
+            faults.append(Fault(chance.choice(mishaps), step, device))
+        return faults
+
+    def run(self, faults, timeout=None):
+        """Runs the query under these faults, and returns the witness once it has been judged."""
+        self.faults = faults
+        is_silent = any(fault.mishap in SILENT_MISHAPS for fault in faults)
+        timeout = timeout or (SHORT if is_silent else LONG)
+        self.db.execute("ALTER SERVER city OPTIONS (SET timeout %s)", f"{timeout * 1000:.0f}ms")
+        wire = FaultyWire(self.city, faults, random.Random(repr(faults)), self.size, timeout)
+        start, error = time.monotonic(), None
+        with self.city.switchboard.carrying(wire):
+            try:
+                rows = self.db.rows(self.sql, self.query)
+            except psycopg2.Error as raised:
+                error = raised
+        self.city.mend()
+
+        witness = Witness(wire, self.city.phones, self.size, timeout)
+        witness.struck = wire.struck
+        struck = {fault.mishap for fault in wire.struck}
+        if "cancelled" in struck:
+            assert isinstance(error, psycopg2.errors.QueryCanceled) and "user" in error.pgerror
+            witness.verdict = "cancelled"
+        elif not error:
+            witness.verdict = self.judge(witness, rows)
+        elif struck & {"broker killed", "broker restarted", "broker frozen"}:
+            assert isinstance(error, BROKER_ERRORS), error
+            assert 'the broker of server "city"' in error.pgerror and error.diag.message_hint
+            witness.verdict = "broker error"
+        elif isinstance(error, BROKER_ERRORS) and not witness.rounds and wire.end - start > timeout:
+            return self.run(faults, timeout * 4)  # too busy a machine to get as far as the fault
+        else:
+            raise error
+        if error:
+            assert self.db.rows("SELECT * FROM last_run()") == []
+        return witness
+
+    def judge(self, witness, rows):
+        warnings, run = self.db.notices, last_run(self.db)
+        devices = list(self.city.phones)
+        assert (run["query_id"], run["asked"]) == (witness.query_id, len(devices))
+        assert run["bytes_sent"] == witness.bytes_sent
+        assert run["bytes_received"] <= witness.bytes_delivered
+        assert run["rounds"] >= len(witness.rounds)
+        told = [rows] + [run[name] for name in (
+            "answered", "declined", "timed_out", "exact_scores", "complete")]
+
+        allowed = []
+        for fates in itertools.product(*map(witness.fates, devices)):
+            answered, declined, silent = (
+                {device for device, fate in zip(devices, fates) if fate == wanted}
+                for wanted in (ANSWERED, DECLINED, TIMED_OUT))
+            scored = answered & set(itertools.chain(*witness.rounds[1:]))
+            allowed.append([self.ranking(answered), len(answered), len(declined), len(silent),
+                            len(scored), len(answered) == len(devices)])
+            named = set(re.findall(r'"(\S+)"', "".join(warnings)))
+            if told == allowed[-1] and named <= silent and len(named) == min(len(silent), 3):
+                break
+        else:
+            raise AssertionError(f"told {told} {warnings}, but the wire allows {allowed[:4]}")
+
+        assert run["ignored"] in witness.ignored_range(silent)
+        absent = (f"{len(declined | silent)} of {len(devices)} phones did not answer: "
+                  f"{len(silent)} timed out, {len(declined)} declined")
+        assert [absent in warning for warning in warnings] == [True] * (not run["complete"])
+        return "complete" if run["complete"] else "incomplete"
+
+
+def place_of(fault, witness):
+    if fault.step != SCORE:
+        return {BOUNDS: "round 1", BETWEEN: "between"}.get(fault.step, "opening")
+    return "round 2" if fault.device in witness.rounds[1] else "later"
+
+
+def print_figures(strikes, verdicts):
+    places = ["opening", *ROUNDS]
+    print(f"\n{'ST + NIST':18}", *(f"{place:>10}" for place in places))
+    for mishap in MISHAPS:
+        counts = (f"{strikes[mishap, place, 'st']} + {strikes[mishap, place, 'nist']}"
+                  for place in places)
+        print(f"{mishap:18}", *(f"{count:>10}" for count in counts))
+    print(dict(verdicts))
+
+
+def test_every_result_is_exact_over_those_that_answered(city):
+    strikes, verdicts = collections.Counter(), collections.Counter()
+    for seed in seeds(64):
+        case = Case(city, seed)
+        try:
+            witness = case.run(case.plan())
+            # On a busy machine, a victim can time out before its fault is due.
+            assert witness.struck or witness.had_a_close_call() or witness.verdict == "incomplete"
+            assert case.run([]).verdict == "complete"
+        except Exception as failure:
+            raise AssertionError(f"SMT_TEST_SEED={seed}: {case.sql}, {case.faults}") from failure
+        strikes.update(
+            (fault.mishap, place_of(fault, witness), case.algorithm) for fault in witness.struck)
+        verdicts[witness.verdict] += 1
+        verdicts["with a close call"] += witness.had_a_close_call()
+        verdicts["with no strike"] += not witness.struck
+    print_figures(strikes, verdicts)
