@@ -2,11 +2,12 @@
 
 include flags.mk
 PREFIX ?= /usr/local
+UNIT = lib/systemd/user/smarttrace-agent.service
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE = $(call objects,core/*/*.c)
-AGENT = $(call objects,agent/*.c formats/*.c)
-COMMAND = $(call objects,cli/*.c)
+AGENT = $(call objects,agent/*.c formats/*.c net/*.c)
+COMMAND = $(call objects,cli/*.c broker/*.c)
 
 .PHONY: all core archives install uninstall
 all: $(BUILD)/smarttrace
@@ -15,7 +16,7 @@ archives: $(ARCHIVES)
 
 # The folders are prerequisites so that a removed source leaves its archive.
 $(BUILD)/libsmarttrace-core.a: $(CORE) $(wildcard core/*/)
-$(BUILD)/libsmarttrace-agent.a: $(AGENT) $(wildcard agent/ formats/)
+$(BUILD)/libsmarttrace-agent.a: $(AGENT) $(wildcard agent/ formats/ net/)
 $(ARCHIVES):
 	@mkdir -p $(@D)
 	rm -f $@
@@ -31,8 +32,9 @@ $(BUILD)/%.o: %.c $(FLAG_FILES)
 install: $(BUILD)/smarttrace
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install -m 755 $< '$(DESTDIR)$(PREFIX)/bin/smarttrace'
+	install -D -m 644 agent/$(notdir $(UNIT)) '$(DESTDIR)$(PREFIX)/$(UNIT)'
 
 uninstall:
-	rm -f '$(DESTDIR)$(PREFIX)/bin/smarttrace'
+	rm -f '$(DESTDIR)$(PREFIX)/bin/smarttrace' '$(DESTDIR)$(PREFIX)/$(UNIT)'
 
 -include $(patsubst %.o,%.d,$(CORE) $(AGENT) $(COMMAND))

@@ -6,6 +6,7 @@
 
 #define SCHEME "mqtt://"
 #define DEFAULT_PORT 1883
+#define DEFAULT_TLS_PORT 8883
 
 bool smt_check_name(SmtHost *host, const char *noun, const char *name)
 {
@@ -35,7 +36,6 @@ static bool take_port(const char **at, SmtNode *node)
 {
     char *end;
 
-    node->port = DEFAULT_PORT;
     if (**at != ':')
         return true;
 
@@ -50,6 +50,7 @@ static bool take_nodes(const char **at, SmtEndpoint *endpoint)
     for (endpoint->node_count = 0; endpoint->node_count < SMT_MAX_NODES; ++*at) {
         SmtNode *node = &endpoint->nodes[endpoint->node_count++];
 
+        node->port = endpoint->uses_tls ? DEFAULT_TLS_PORT : DEFAULT_PORT;
         if (!take_host(at, node) || !take_port(at, node))
             return false;
         if (**at != ',')
@@ -82,15 +83,35 @@ bool smt_parse_endpoint(SmtHost *host, const char *url, SmtEndpoint *endpoint)
 
     /* Not shown, as it may hold a password. */
     at = at ? at + 2 : url;
-    if (memchr(at, '@', strcspn(at, "/")))
+    if (memchr(at, '@', strcspn(at, "/")) || strstr(at, "password="))
         return smt_fail(host, SMT_ERROR_ARGUMENT,
-                        "Give --username, and the password in SMARTTRACE_PASSWORD.",
+                        "Give --username, and the password in SMARTTRACE_PASSWORD. An invitation "
+                        "is for 'smarttrace join'.",
                         "the broker's address must not hold a login");
-    if (strncmp(url, SCHEME, strlen(SCHEME)) != 0 || !take_nodes(&at, endpoint) ||
-        !take_crowd(at, endpoint))
-        return smt_fail(host, SMT_ERROR_ARGUMENT,
-                        "Write mqtt://HOST:PORT/CROWD, as in mqtt://127.0.0.1:1883/city. For a "
-                        "cluster, list up to 16 of HOST:PORT with commas between them.",
-                        "\"%.120s\" is not the address of a crowd", url);
+    endpoint->uses_tls = strncmp(url, SMT_TLS_SCHEME, strlen(SMT_TLS_SCHEME)) == 0;
+    if ((!endpoint->uses_tls && strncmp(url, SCHEME, strlen(SCHEME)) != 0) ||
+        !take_nodes(&at, endpoint) || !take_crowd(at, endpoint))
+        return smt_fail(
+            host, SMT_ERROR_ARGUMENT,
+            "Write mqtt://HOST:PORT/CROWD, as in mqtt://127.0.0.1:1883/city, or mqtts:// "
+            "for TLS. For a cluster, list up to 16 of HOST:PORT with commas between them.",
+            "\"%.120s\" is not the address of a crowd", url);
     return smt_check_name(host, "name for a crowd", endpoint->crowd);
+}
+
+void smt_put_address(SmtBuffer *buffer, const SmtEndpoint *endpoint)
+{
+    char topic[SMT_TOPIC_SIZE];
+
+    for (unsigned i = 0; i < endpoint->node_count; i++) {
+        const SmtNode *node = &endpoint->nodes[i];
+
+        smt_put_format(buffer, strchr(node->host, ':') ? "%s[%s]:%d" : "%s%s:%d", i > 0 ? "," : "",
+                       node->host, node->port);
+    }
+
+    /* A crowd's name is escaped as in the second level of its topics. */
+    smt_topic(topic, endpoint->crowd, SMT_TOPIC_ALL, NULL, NULL);
+    *strrchr(topic, '/') = '\0';
+    smt_put_string(buffer, strchr(topic, '/'));
 }

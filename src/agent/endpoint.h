@@ -1,10 +1,11 @@
-/* Where a phone finds its crowd: mqtt://host:port,host:port/crowd. */
+/* Where a phone finds its crowd: mqtt://host:port,host:port/crowd, or mqtts:// for TLS. */
 #ifndef SMT_ENDPOINT_H
 #define SMT_ENDPOINT_H
 
 #include "core/wire/topic.h"
 
 #define SMT_MAX_NODES 16
+#define SMT_TLS_SCHEME "mqtts://"
 
 /* A broker, or one of a cluster. */
 typedef struct {
@@ -18,10 +19,19 @@ typedef struct {
     char crowd[SMT_MAX_NAME_SIZE + 1];
     const char *username; /* or NULL, as is the password */
     const char *password;
+    bool is_invited; /* the login came in an invitation */
+
+    bool uses_tls;
+    const char *ca_file; /* with neither this nor the next, the system's CAs are trusted */
+    const uint8_t *ca;   /* a certificate in DER */
+    size_t ca_size;
 } SmtEndpoint;
 
-/* Leaves the login alone. */
+/* Leaves the login and the CA alone. */
 bool smt_parse_endpoint(SmtHost *host, const char *url, SmtEndpoint *endpoint);
+
+/* What follows the scheme in its URL. */
+void smt_put_address(SmtBuffer *buffer, const SmtEndpoint *endpoint);
 
 /* The noun says in the error what kind of name it is. */
 bool smt_check_name(SmtHost *host, const char *noun, const char *name);

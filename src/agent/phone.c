@@ -1,13 +1,10 @@
 #include "agent/phone.h"
 
-#include <errno.h>
-#include <mosquitto.h>
 #include <netdb.h>
 #include <unistd.h>
 
 #include "agent/clock.h"
 
-#define KEEPALIVE_SECONDS 60
 #define JOIN_TIMEOUT_MS 20000
 
 #define FIRST_PAUSE_MS 250
@@ -78,6 +75,7 @@ static void on_connect(struct mosquitto *client, void *context, int code)
     char all[SMT_TOPIC_SIZE];
     char direct[SMT_TOPIC_SIZE];
 
+    phone->link.was_answered = true;
     if (code != 0) {
         phone->refusal = code == CONNACK_UNAVAILABLE ? NULL : mosquitto_connack_string(code);
         return;
@@ -210,8 +208,10 @@ static void go_offline(SmtPhone *phone, const char *reason)
 
 static void check(SmtPhone *phone, int status)
 {
+    if (phone->link.is_distrusted)
+        phone->refusal = phone->link.failure.message;
     if (status != MOSQ_ERR_SUCCESS || phone->refusal)
-        go_offline(phone, status == MOSQ_ERR_ERRNO ? strerror(errno) : mosquitto_strerror(status));
+        go_offline(phone, smt_link_problem(&phone->link, status));
 }
 
 /* Without waiting, libmosquitto tries only a host's first address, so we go through them. */
@@ -266,14 +266,14 @@ void smt_phone_dial(SmtPhone *phone)
     phone->since = smt_clock();
     phone->refusal = NULL;
     phone->presence_id = 0;
+    phone->link = (SmtLink){.trust = phone->trust, .name = smt_phone_node(phone)->host};
     if (status != 0) {
         go_offline(phone, gai_strerror(status));
         return;
     }
     status = make_client(phone);
     if (status == MOSQ_ERR_SUCCESS)
-        status = mosquitto_connect_async(phone->client, address, smt_phone_node(phone)->port,
-                                         KEEPALIVE_SECONDS);
+        status = smt_link_dial(&phone->link, phone->client, address, smt_phone_node(phone)->port);
     check(phone, status);
 }
 
@@ -283,14 +283,14 @@ struct pollfd smt_phone_socket(const SmtPhone *phone)
         return (struct pollfd){.fd = -1};
     return (struct pollfd){.fd = mosquitto_socket(phone->client),
                            .events =
-                               mosquitto_want_write(phone->client) ? POLLIN | POLLOUT : POLLIN};
+                               smt_link_wants_to_write(phone->client) ? POLLIN | POLLOUT : POLLIN};
 }
 
 void smt_phone_work(SmtPhone *phone)
 {
-    int status = mosquitto_loop_read(phone->client, 1);
+    int status = smt_link_read(&phone->link, phone->client);
 
-    if (status == MOSQ_ERR_SUCCESS && mosquitto_want_write(phone->client))
+    if (status == MOSQ_ERR_SUCCESS && smt_link_wants_to_write(phone->client))
         status = mosquitto_loop_write(phone->client, 1);
     check(phone, status);
 }

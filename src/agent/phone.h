@@ -6,6 +6,7 @@
 
 #include "agent/endpoint.h"
 #include "agent/responder.h"
+#include "net/link.h"
 
 typedef enum {
     SMT_OFFLINE,
@@ -16,7 +17,7 @@ typedef enum {
 typedef enum {
     SMT_CAME_ONLINE,
     SMT_WENT_OFFLINE, /* or failed to join; it will try again */
-    SMT_WAS_REFUSED,  /* alike, but the broker turned it away */
+    SMT_WAS_REFUSED,  /* alike, but the broker turned it away, or it the broker's certificate */
     SMT_FAILED_QUERY
 } SmtEvent;
 
@@ -25,6 +26,7 @@ typedef struct SmtPhone SmtPhone;
 /* Set the first fields and zero the rest. It must not move once it has dialled. */
 struct SmtPhone {
     const SmtEndpoint *endpoint;
+    X509_STORE *trust; /* the endpoint's CAs, or NULL if it has no TLS */
     const char *device;
     const char *screen_name; /* or NULL */
     SmtResponder responder;
@@ -32,6 +34,7 @@ struct SmtPhone {
     void *context;
 
     struct mosquitto *client;
+    SmtLink link;
     SmtPhoneState state;
     int64_t since;       /* when it came into that state */
     int64_t next_dial;   /* when it is offline */
@@ -40,7 +43,7 @@ struct SmtPhone {
     unsigned dead_nodes; /* since the last pause */
     unsigned address;    /* which of the node's to try */
     unsigned addresses;  /* how many it had */
-    const char *refusal; /* the broker's, during this attempt */
+    const char *refusal; /* during this attempt */
     int presence_id;
     int64_t next_announcement; /* of its presence; 0 before the first on this connection */
 };

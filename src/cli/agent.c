@@ -6,17 +6,33 @@
 #include <malloc.h>
 #endif
 
+#include "agent/invitation.h"
 #include "cli/serve.h"
+
+/* The store's login goes only to the broker that it is for, never to one named by --broker. */
+static bool identify(SmtHost *host, SmtStore *store, SmtInvitation *invitation, SmtPhone *phone)
+{
+    phone->device = smt_store_device_id(store);
+    if (phone->endpoint->node_count > 0)
+        return true;
+    if (!smt_load_invitation(host, store, invitation))
+        return false;
+    phone->endpoint = &invitation->endpoint;
+    phone->device = invitation->endpoint.username;
+    return phone->endpoint->node_count > 0 ||
+           smt_fail(host, SMT_ERROR_ARGUMENT,
+                    "Run 'smarttrace join' with an invitation, or add --broker "
+                    "mqtt://127.0.0.1:1883/city.",
+                    "no broker given, and the store has joined no crowd");
+}
 
 static int serve_store(SmtHost *host, SmtStore *store, SmtPolicy policy, SmtPhone *phone)
 {
     char description[SMT_MAX_NAME_SIZE + 16];
     SmtBuffer history;
 
-    if (!store || !smt_check_name(host, "device id", smt_store_device_id(store)) ||
-        !smt_store_load(store, &history))
+    if (!smt_check_name(host, "device id", phone->device) || !smt_store_load(store, &history))
         return smt_report_failure(host);
-    phone->device = smt_store_device_id(store);
     phone->responder = smt_new_responder(host, policy, history, store);
     snprintf(description, sizeof description, "device %s", phone->device);
     return smt_serve(phone, 1, description);
@@ -32,6 +48,7 @@ static int run(int argc, char **argv)
     const SmtCommand *command = &smt_agent_command;
     SmtHost host = smt_heap_host();
     SmtEndpoint endpoint = {0};
+    SmtInvitation invitation;
     SmtPhone phone = {.endpoint = &endpoint};
     SmtPolicy policy = {0};
     const char *path = "";
@@ -50,7 +67,8 @@ static int run(int argc, char **argv)
         smt_usage_error(command, "unexpected argument \"%s\"", argv[optind]);
     if (!*path)
         smt_usage_error(command, "no store given: add --store phone.db");
-    smt_finish_broker_options(command, &endpoint);
+    if (endpoint.node_count > 0 || endpoint.username || endpoint.ca_file)
+        smt_finish_broker_options(command, &endpoint);
     if (phone.screen_name && !smt_check_name(&host, "screen name", phone.screen_name)) {
         smt_report_failure(&host);
         return SMT_EXIT_USAGE;
@@ -62,7 +80,9 @@ static int run(int argc, char **argv)
 #endif
 
     SmtStore *store = smt_store_open(&host, path, SMT_STORE_EXISTING);
-    int status = serve_store(&host, store, policy, &phone);
+    int status = store && identify(&host, store, &invitation, &phone)
+                     ? serve_store(&host, store, policy, &phone)
+                     : smt_report_failure(&host);
     smt_store_close(store);
     return status;
 }
@@ -70,10 +90,11 @@ static int run(int argc, char **argv)
 const SmtCommand smt_agent_command = {
     .name = "agent",
     .summary = "join a crowd, and answer its queries from a phone's store",
-    .help = "Usage: smarttrace agent --store STORE --broker URL [OPTION]...\n\n"
+    .help = "Usage: smarttrace agent --store STORE [--broker URL] [OPTION]...\n\n"
             "Keeps one phone online, under the random id in its store, until it is stopped. It\n"
             "answers with scores only, sees what is imported meanwhile, and reconnects by itself.\n"
-            "It prints a line starting with \"ready\" when it is online.\n\n"
+            "It prints a line starting with \"ready\" when it is online. Without --broker, it\n"
+            "takes the broker, the login and the id that 'smarttrace join' kept in the store.\n\n"
             "  --store STORE         the phone's store, made by smarttrace import\n" SMT_BROKER_HELP
             "  --screen-name NAME    a name to show beside the id\n"
             "  --allow-retrieve      also hand over the part of a trip that matched a query\n",

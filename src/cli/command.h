@@ -20,9 +20,11 @@ typedef struct {
 } SmtCommand;
 
 extern const SmtCommand smt_import_command;
+extern const SmtCommand smt_join_command;
 extern const SmtCommand smt_agent_command;
 extern const SmtCommand smt_fleet_command;
 extern const SmtCommand smt_convert_command;
+extern const SmtCommand smt_broker_command;
 
 /* Ends every table of options. */
 #define SMT_LAST_OPTIONS                                                                           \

@@ -53,18 +53,22 @@ bool smt_take_broker_option(int option, SmtEndpoint *endpoint)
 
     if (option == 'u')
         endpoint->username = optarg;
+    if (option == 'C')
+        endpoint->ca_file = optarg;
     if ((option == 'u' && !smt_check_name(&host, "username", optarg)) ||
         (option == 'b' && !smt_parse_endpoint(&host, optarg, endpoint))) {
         smt_report_failure(&host);
         exit(SMT_EXIT_USAGE);
     }
-    return option == 'u' || option == 'b';
+    return option == 'u' || option == 'b' || option == 'C';
 }
 
 void smt_finish_broker_options(const SmtCommand *command, SmtEndpoint *endpoint)
 {
     if (endpoint->node_count == 0)
         smt_usage_error(command, "no broker given: add --broker mqtt://127.0.0.1:1883/city");
+    if (endpoint->ca_file && !endpoint->uses_tls)
+        smt_usage_error(command, "--ca-file needs a broker whose address starts with mqtts://");
     if (endpoint->username)
         endpoint->password = getenv("SMARTTRACE_PASSWORD");
 }
@@ -83,8 +87,13 @@ static void tell(SmtPhone *phone, SmtEvent event, const char *reason)
     service->failed = event == SMT_WAS_REFUSED && !service->has_been_ready;
     if (event == SMT_FAILED_QUERY)
         smt_complain(NULL, "%s could not answer a query: %s", phone->device, reason);
+    else if (service->failed && phone->link.is_distrusted)
+        smt_complain(phone->link.failure.hint, "cannot trust the broker at %s port %d: %s",
+                     node->host, node->port, reason);
     else if (service->failed)
-        smt_complain("Give --username, and the password in SMARTTRACE_PASSWORD.",
+        smt_complain(phone->endpoint->is_invited
+                         ? "Its login may have been revoked. Ask for a new invitation."
+                         : "Give --username, and the password in SMARTTRACE_PASSWORD.",
                      "the broker at %s port %d refused to let %s in: %s", node->host, node->port,
                      phone->device, reason);
     else
@@ -207,6 +216,15 @@ static void run(Service *service)
     }
 }
 
+static bool load_trust(SmtHost *host, const SmtEndpoint *endpoint, X509_STORE **trust)
+{
+    if (!endpoint->uses_tls)
+        return true;
+    *trust = endpoint->ca ? smt_trust_certificate(host, endpoint->ca, endpoint->ca_size)
+                          : smt_trust_file(host, endpoint->ca_file);
+    return *trust != NULL;
+}
+
 int smt_serve(SmtPhone *phones, size_t count, const char *description)
 {
     SmtHost host = smt_heap_host();
@@ -217,22 +235,26 @@ int smt_serve(SmtPhone *phones, size_t count, const char *description)
                        .watches = smt_allocate(&host, count, sizeof *service.watches),
                        .in_state[SMT_OFFLINE] = count};
     const struct sigaction on_stop = {.sa_handler = stop};
+    X509_STORE *trust = NULL;
 
-    if (!service.watches)
+    service.failed = !service.watches || !load_trust(&host, phones->endpoint, &trust);
+    if (service.failed)
         smt_report_failure(&host);
-    service.failed = !service.watches || !reserve_descriptors(count);
+    service.failed = service.failed || !reserve_descriptors(count);
     if (service.epoll < 0)
         cannot_wait(&service);
     sigaction(SIGINT, &on_stop, NULL);
     sigaction(SIGTERM, &on_stop, NULL);
     mosquitto_lib_init();
     for (size_t i = 0; i < count; i++) {
+        phones[i].trust = trust;
         phones[i].tell = tell;
         phones[i].context = &service;
     }
     run(&service);
     for (size_t i = 0; i < count; i++)
         smt_phone_free(&phones[i]);
+    X509_STORE_free(trust);
     mosquitto_lib_cleanup();
     if (service.epoll >= 0)
         close(service.epoll);

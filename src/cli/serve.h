@@ -8,12 +8,15 @@
 /* clang-format off */
 #define SMT_BROKER_OPTIONS \
     {"broker", required_argument, NULL, 'b'}, \
+    {"ca-file", required_argument, NULL, 'C'}, \
     {"username", required_argument, NULL, 'u'}
 /* clang-format on */
 
 #define SMT_BROKER_HELP                                                                            \
     "  --broker URL          the broker and the crowd: mqtt://127.0.0.1:1883/city\n"               \
     "                        or the nodes of a cluster: mqtt://a:1883,b:1883/city\n"               \
+    "                        or over TLS: mqtts://broker.example.org:8883/city\n"                  \
+    "  --ca-file FILE        the CA of an mqtts:// broker, instead of the system's CAs\n"          \
     "  --username NAME       the login, with its password in SMARTTRACE_PASSWORD\n"
 
 /* False for an option that is not one of these. Both exit on a wrong value. */
@@ -22,7 +25,7 @@ void smt_finish_broker_options(const SmtCommand *command, SmtEndpoint *endpoint)
 
 /*
  * Runs until SIGINT or SIGTERM, and returns the exit status. Prints "ready: " and the description
- * each time that all are online. Frees the phones.
+ * each time that all are online. The phones share one endpoint. Frees them.
  */
 int smt_serve(SmtPhone *phones, size_t count, const char *description);
 

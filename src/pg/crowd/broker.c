@@ -1,7 +1,7 @@
 /* libmosquitto without its threads or its loop. Its callbacks must not raise errors. */
 #include "pg/crowd/broker.h"
 
-#include <sys/socket.h>
+#include <openssl/err.h>
 
 #include "lib/ilist.h"
 #include "lib/stringinfo.h"
@@ -10,12 +10,12 @@
 #include "utils/builtins.h"
 
 #include "core/wire/message.h"
+#include "net/link.h"
 #include "pg/crowd/wait.h"
 
 /* The socket, and a pair that the library keeps for itself. */
 #define DESCRIPTORS 3
 
-#define KEEPALIVE_SECONDS 60
 #define NO_ANSWER (-1)
 
 /* MQTT 3.1.1's return codes. */
@@ -33,9 +33,12 @@ struct SmtBroker {
     const SmtCrowd *crowd;
     SmtTraffic *traffic;
     int descriptors;
+    X509_STORE *trust; /* or NULL without TLS */
     struct mosquitto *client;
+    SmtLink link;
     const char *host; /* the node in use, or being tried */
     int port;
+    const char *hint; /* for when no node can be reached */
 
     int connack;
     int suback; /* the worst code in it */
@@ -62,7 +65,10 @@ static int64 packet_size(const char *topic, size_t payload)
 
 static void on_connect(struct mosquitto *client, void *argument, int code)
 {
-    ((SmtBroker *)argument)->connack = code;
+    SmtBroker *broker = argument;
+
+    broker->connack = code;
+    broker->link.was_answered = true;
 }
 
 static void on_subscribe(struct mosquitto *client, void *argument, int id, int count,
@@ -87,9 +93,10 @@ static void on_message(struct mosquitto *client, void *argument,
         broker->out_of_memory = true;
 }
 
-static const char *describe_status(int status)
+/* NULL for success. */
+static const char *describe_status(const SmtBroker *broker, int status)
 {
-    return status == MOSQ_ERR_ERRNO ? strerror(errno) : mosquitto_strerror(status);
+    return status == MOSQ_ERR_SUCCESS ? NULL : pstrdup(smt_link_problem(&broker->link, status));
 }
 
 /* Sends what it can and reads one packet, or waits until it could. Returns what went wrong. */
@@ -99,19 +106,17 @@ static const char *exchange(SmtBroker *broker, double deadline)
     int status = mosquitto_loop_misc(client);
 
     CHECK_FOR_INTERRUPTS();
-    if (status == MOSQ_ERR_SUCCESS && mosquitto_want_write(client))
+    if (status == MOSQ_ERR_SUCCESS && smt_link_wants_to_write(client))
         status = mosquitto_loop_write(client, 1);
-    if (status == MOSQ_ERR_SUCCESS) {
-        errno = 0;
-        status = mosquitto_loop_read(client, 1);
-    }
+    if (status == MOSQ_ERR_SUCCESS)
+        status = smt_link_read(&broker->link, client);
     if (status != MOSQ_ERR_SUCCESS)
-        return describe_status(status);
+        return describe_status(broker, status);
     if (broker->out_of_memory)
         ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
     if (errno == EAGAIN)
-        smt_wait_for_socket(mosquitto_socket(client), mosquitto_want_write(client),
-                            Min(deadline, smt_now() + KEEPALIVE_SECONDS * 100.0));
+        smt_wait_for_socket(mosquitto_socket(client), smt_link_wants_to_write(client),
+                            Min(deadline, smt_now() + SMT_KEEPALIVE_SECONDS * 100.0));
     return NULL;
 }
 
@@ -126,6 +131,18 @@ static void check_connection(const SmtBroker *broker, const char *problem)
                 errhint("Run the query again. If it keeps failing, see the broker's log."));
 }
 
+static void load_trust(SmtBroker *broker)
+{
+    SmtHost host = {0};
+
+    broker->trust = smt_trust_file(&host, broker->crowd->ca_file);
+    if (!broker->trust)
+        ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR),
+                errmsg("server \"%s\" %s", broker->crowd->server, host.message),
+                host.hint ? errhint("%s", host.hint) : 0);
+}
+
+/* A new one for each attempt, as the library keeps the state of a handshake that failed. */
 static void make_client(SmtBroker *broker)
 {
     static bool library_is_ready;
@@ -141,6 +158,9 @@ static void make_client(SmtBroker *broker)
                     errhint("Raise max_files_per_process, or the server's ulimit -n."));
     }
     smt_random_id(id);
+    mosquitto_destroy(broker->client);
+    broker->client = NULL;
+    broker->link = (SmtLink){.trust = broker->trust, .name = broker->host};
     broker->client = mosquitto_new(psprintf("smarttrace-%s", id), true, broker);
     if (!broker->client)
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
@@ -158,8 +178,10 @@ static void make_client(SmtBroker *broker)
 /* Returns what went wrong, if anything. */
 static const char *try_address(SmtBroker *broker, const char *address, double deadline)
 {
-    int status = mosquitto_connect_async(broker->client, address, broker->port, KEEPALIVE_SECONDS);
-    const char *problem = status == MOSQ_ERR_SUCCESS ? NULL : describe_status(status);
+    make_client(broker);
+
+    int status = smt_link_dial(&broker->link, broker->client, address, broker->port);
+    const char *problem = describe_status(broker, status);
     double allowed = Max(deadline - smt_now(), 0);
 
     while (!problem && broker->connack == NO_ANSWER)
@@ -185,9 +207,16 @@ static const char *try_host(SmtBroker *broker, double deadline)
     const char *problem = NULL;
     List *addresses = smt_resolve(broker->host, deadline, &problem);
 
-    for (int i = 0; i < list_length(addresses) && broker->connack == NO_ANSWER; i++)
-        problem = try_address(broker, list_nth(addresses, i),
-                              share_of(deadline, list_length(addresses) - i));
+    for (int i = 0; i < list_length(addresses) && broker->connack == NO_ANSWER; i++) {
+        const char *latest = try_address(broker, list_nth(addresses, i),
+                                         share_of(deadline, list_length(addresses) - i));
+
+        /* That nobody listens at another of its addresses says less than any other problem. */
+        if (i == 0 || !latest || strcmp(latest, strerror(ECONNREFUSED)) != 0)
+            problem = latest;
+        if (broker->link.failure.hint)
+            broker->hint = broker->link.failure.hint;
+    }
     return problem;
 }
 
@@ -198,7 +227,9 @@ static void log_in(SmtBroker *broker)
     int count = list_length(crowd->hosts);
     StringInfo problems = makeStringInfo();
 
-    make_client(broker);
+    broker->hint = "Is an MQTT broker running there? ALTER SERVER changes host, port and tls.";
+    if (crowd->uses_tls)
+        load_trust(broker);
     for (int i = 0; i < count && broker->connack == NO_ANSWER; i++) {
         broker->host = list_nth(crowd->hosts, i);
         broker->port = list_nth_int(crowd->ports, i);
@@ -220,7 +251,7 @@ static void log_in(SmtBroker *broker)
         ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
                 errmsg("could not connect to the broker of server \"%s\" %s", crowd->server,
                        problems->data),
-                errhint("Is an MQTT broker running there? ALTER SERVER changes host and port."));
+                errhint("%s", broker->hint));
 }
 
 static void discard_opened(SmtBroker *broker)
@@ -245,6 +276,10 @@ static void hang_up(SmtBroker *broker)
     if (broker->client) {
         mosquitto_disconnect(broker->client); /* never waits */
         mosquitto_destroy(broker->client);
+    }
+    if (broker->trust) {
+        X509_STORE_free(broker->trust);
+        ERR_clear_error(); /* the queue is shared with the server's own connection */
     }
     while (open_next(broker))
         continue;
@@ -286,7 +321,7 @@ void smt_subscribe(SmtBroker *broker, char **filters, int count)
     double deadline = smt_now() + broker->crowd->timeout;
     int status = mosquitto_subscribe_multiple(broker->client, NULL, count, filters, 0, 0, NULL);
 
-    check_connection(broker, status == MOSQ_ERR_SUCCESS ? NULL : describe_status(status));
+    check_connection(broker, describe_status(broker, status));
     for (broker->suback = NO_ANSWER; broker->suback == NO_ANSWER;) {
         if (smt_now() >= deadline)
             smt_broker_is_silent(broker, "confirm a subscription");
@@ -303,7 +338,7 @@ void smt_publish(SmtBroker *broker, const char *topic, const SmtBuffer *payload)
     int status =
         mosquitto_publish(broker->client, NULL, topic, (int)payload->size, payload->data, 0, false);
 
-    check_connection(broker, status == MOSQ_ERR_SUCCESS ? NULL : describe_status(status));
+    check_connection(broker, describe_status(broker, status));
     broker->traffic->sent += packet_size(topic, payload->size);
     CHECK_FOR_INTERRUPTS();
 }

@@ -9,6 +9,7 @@
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -19,6 +20,7 @@
 #include "core/wire/topic.h"
 
 #define DEFAULT_PORT 1883
+#define DEFAULT_TLS_PORT 8883
 #define DEFAULT_TIMEOUT 5000
 #define MAX_TIMEOUT (3600 * 1000)
 
@@ -66,6 +68,14 @@ static int number_of(DefElem *option, int unit, int most, const char *hint)
     return number_in(option, defGetString(option), unit, most, hint);
 }
 
+static bool boolean_of(DefElem *option)
+{
+    bool value = false;
+
+    check_value(option, parse_bool(defGetString(option), &value), "Give true or false.");
+    return value;
+}
+
 static const char *as_utf8(const char *value)
 {
     return pg_server_to_any(value, (int)strlen(value), PG_UTF8);
@@ -83,6 +93,11 @@ static List *read_hosts(DefElem *option)
 {
     List *hosts = NIL;
 
+    /* Not shown, as it may hold a password. */
+    if (strpbrk(defGetString(option), "@#"))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("option \"host\" must not hold a login"),
+                errhint("A user mapping takes username and password."));
     for (char *rest = pstrdup(defGetString(option)); rest;) {
         char *host = strsep(&rest, ",");
 
@@ -121,9 +136,9 @@ static void give_each_host_a_port(SmtCrowd *crowd)
 static void read_server_options(List *options, SmtCrowd *crowd)
 {
     ListCell *cell;
+    DefElem *tls = NULL;
 
     crowd->hosts = list_make1(pstrdup("127.0.0.1"));
-    crowd->ports = list_make1_int(DEFAULT_PORT);
     foreach (cell, options) {
         DefElem *option = lfirst_node(DefElem, cell);
 
@@ -141,11 +156,28 @@ static void read_server_options(List *options, SmtCrowd *crowd)
             /* A bare 5 would be milliseconds to PostgreSQL, and seconds to most people. */
             check_value(option, strpbrk(defGetString(option), "smh") != NULL, hint);
             crowd->timeout = number_of(option, GUC_UNIT_MS, MAX_TIMEOUT, hint);
+        } else if (is(option, "tls")) {
+            tls = option;
+        } else if (is(option, "ca_file")) {
+            crowd->ca_file = defGetString(option);
+            check_value(option, is_absolute_path(crowd->ca_file),
+                        "Give the whole path of a file on the database server.");
         } else {
-            refuse_name(option, "A server takes host, port, crowd and timeout.");
+            refuse_name(option, "A server takes host, port, crowd, timeout, tls and ca_file.");
         }
     }
+    crowd->uses_tls = tls ? boolean_of(tls) : crowd->ca_file != NULL;
+    if (tls)
+        check_value(tls, crowd->uses_tls || !crowd->ca_file, "A server with ca_file uses TLS.");
+    if (crowd->ports == NIL)
+        crowd->ports = list_make1_int(crowd->uses_tls ? DEFAULT_TLS_PORT : DEFAULT_PORT);
     give_each_host_a_port(crowd);
+}
+
+/* MQTT takes any bytes, and the error for some that are not UTF-8 would show them. */
+static const char *as_password(const char *value)
+{
+    return GetDatabaseEncoding() == PG_SQL_ASCII ? value : as_utf8(value);
 }
 
 /* No message may show these values. */
@@ -159,7 +191,7 @@ static void read_login_options(List *options, SmtCrowd *crowd)
         if (is(option, "username"))
             crowd->username = as_utf8(defGetString(option));
         else if (is(option, "password"))
-            crowd->password = as_utf8(defGetString(option));
+            crowd->password = as_password(defGetString(option));
         else
             refuse_name(option, "A user mapping takes username and password.");
     }
@@ -197,13 +229,19 @@ static void read_table_options(List *options, SmtCrowdTable *table, const char *
         } else if (is(option, "lambda")) {
             table->lambda = number_of(option, 0, PG_INT32_MAX, "lambda must be at least 1.");
         } else if (is(option, "require_all")) {
-            check_value(option, parse_bool(defGetString(option), &table->require_all),
-                        "Give true or false.");
+            table->require_all = boolean_of(option);
         } else {
             refuse_name(option,
                         "A foreign table takes table_name, algorithm, lambda and require_all.");
         }
     }
+}
+
+/* The statement may hold a password, also where none belongs. */
+static void keep_statement_out_of_log(void *argument)
+{
+    errhidestmt(true);
+    errhidecontext(true);
 }
 
 PG_FUNCTION_INFO_V1(crowd_validator);
@@ -214,7 +252,9 @@ Datum crowd_validator(PG_FUNCTION_ARGS)
     SmtCrowd crowd = {0};
     SmtCrowdTable table = {0};
     const char *name;
+    ErrorContextCallback discretion = {error_context_stack, keep_statement_out_of_log};
 
+    error_context_stack = &discretion;
     if (catalog == ForeignServerRelationId)
         read_server_options(options, &crowd);
     else if (catalog == UserMappingRelationId)
@@ -223,6 +263,12 @@ Datum crowd_validator(PG_FUNCTION_ARGS)
         read_table_options(options, &table, &name);
     else if (options != NIL)
         refuse_name(linitial(options), "Only servers, user mappings and tables take options.");
+    if (crowd.ca_file && !superuser())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("only a superuser may set the options of a server with \"ca_file\""),
+                errhint("It names a file on the database server. With tls 'true' alone, the "
+                        "system's CAs are trusted."));
+    error_context_stack = discretion.previous;
     PG_RETURN_VOID();
 }
 

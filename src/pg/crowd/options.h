@@ -17,6 +17,8 @@ typedef struct {
     const char *username;
     const char *password;
     int timeout; /* milliseconds */
+    bool uses_tls;
+    const char *ca_file; /* or NULL for the system's CAs */
 } SmtCrowd;
 
 /* Checks that the user may use the server. */

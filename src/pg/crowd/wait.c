@@ -4,7 +4,6 @@
 #define CARES_NO_DEPRECATED
 
 #include <ares.h>
-#include <arpa/inet.h>
 #include <math.h>
 #include <netdb.h>
 
@@ -12,6 +11,8 @@
 #include "portability/instr_time.h"
 #include "storage/latch.h"
 #include "utils/wait_event.h"
+
+#include "net/trust.h"
 
 #define MAX_ADDRESSES 8
 
@@ -99,9 +100,7 @@ static void look_up(const char *host, double deadline, Lookup *lookup)
 
 List *smt_resolve(const char *host, double deadline, const char **problem)
 {
-    struct in6_addr numeric;
-
-    if (inet_pton(AF_INET, host, &numeric) == 1 || inet_pton(AF_INET6, host, &numeric) == 1)
+    if (smt_is_ip_address(host))
         return list_make1(pstrdup(host));
 
     Lookup *lookup = palloc0(sizeof *lookup);

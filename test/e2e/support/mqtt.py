@@ -11,10 +11,10 @@ import paho.mqtt.client as paho
 from .processes import PATIENCE
 
 
-def new_client(client_id=""):
+def new_client(client_id="", **options):
     if hasattr(paho, "CallbackAPIVersion"):
-        return paho.Client(paho.CallbackAPIVersion.VERSION1, client_id)
-    return paho.Client(client_id)
+        return paho.Client(paho.CallbackAPIVersion.VERSION1, client_id, **options)
+    return paho.Client(client_id, **options)
 
 
 class Client:

@@ -1,0 +1,22 @@
+/* Who may log in: Mosquitto's password files, which hold only hashes. */
+#ifndef SMT_LOGINS_H
+#define SMT_LOGINS_H
+
+#include "broker/folder.h"
+
+#define SMT_COORDINATOR_USERNAME "coordinator"
+#define SMT_PASSWORD_SIZE 26 /* 130 random bits */
+
+bool smt_create_logins(const SmtFolder *folder, char coordinator_password[SMT_PASSWORD_SIZE + 1]);
+
+/* Appends a line with the invitation of each new phone. */
+bool smt_enrol_phones(const SmtFolder *folder, size_t count, SmtBuffer *invitations);
+
+/* Takes a list that ends in NULL. An id that was never enrolled is an error, and changes nothing.
+ */
+bool smt_revoke_phones(const SmtFolder *folder, char *const *ids);
+
+/* Appends a line with the id of each, oldest first. */
+bool smt_list_enrolled(const SmtFolder *folder, SmtBuffer *ids);
+
+#endif

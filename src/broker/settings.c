@@ -1,0 +1,167 @@
+#include "broker/settings.h"
+
+#include "broker/logins.h"
+
+#define MAX_PACKET_SIZE (1 << 20)
+
+static void put_path(SmtBuffer *text, const char *setting, const SmtFolder *folder, SmtFile file)
+{
+    smt_put_format(text, "%s %s\n", setting, smt_path_of(folder, file).text);
+}
+
+static void put_listener(SmtBuffer *text, const SmtFolder *folder, const SmtBrokerPlan *plan,
+                         int port, SmtFile logins, SmtFile rules)
+{
+    smt_put_format(text, "listener %d", port);
+    if (plan->listen_address)
+        smt_put_format(text, " %s", plan->listen_address);
+    smt_put_string(text, "\nallow_anonymous false\n");
+    put_path(text, "certfile", folder, SMT_FILE_IDENTITY);
+    put_path(text, "keyfile", folder, SMT_FILE_IDENTITY);
+    put_path(text, "password_file", folder, logins);
+    put_path(text, "acl_file", folder, rules);
+}
+
+static bool write_mosquitto_settings(const SmtFolder *folder, const SmtBrokerPlan *plan)
+{
+    SmtBuffer text = {.host = folder->host};
+
+    smt_put_format(&text,
+                   "# A locked broker for smarttrace. Its docs/broker.md explains each line.\n"
+                   "per_listener_settings true\n"
+                   "check_retain_source true\n"
+                   "persistence false\n"
+                   "set_tcp_nodelay true\n"
+                   "max_queued_messages 0\n"
+                   "max_packet_size %d\n"
+                   "connection_messages false\n"
+                   "user %s\n",
+                   MAX_PACKET_SIZE, plan->user);
+    put_path(&text, "pid_file", folder, SMT_FILE_PID);
+
+    smt_put_string(&text,
+                   "\n# Phones. Whoever could choose a client id could throw its owner off.\n");
+    put_listener(&text, folder, plan, plan->endpoint.nodes[0].port, SMT_FILE_PHONE_LOGINS,
+                 SMT_FILE_PHONE_RULES);
+    smt_put_string(&text, "use_username_as_clientid true\n");
+
+    smt_put_string(&text,
+                   "\n# Coordinators, whose queries share a login and need a client id each.\n");
+    put_listener(&text, folder, plan, plan->coordinator_port, SMT_FILE_COORDINATOR_LOGINS,
+                 SMT_FILE_COORDINATOR_RULES);
+    return smt_folder_write(folder, SMT_FILE_SETTINGS, &text);
+}
+
+/* Mosquitto reads %u and %c in a pattern, but an escaped name has upper case after each %. */
+static bool write_rules(const SmtFolder *folder, const char *crowd)
+{
+    SmtBuffer text = {.host = folder->host};
+    char root[SMT_TOPIC_SIZE];
+
+    smt_topic(root, crowd, SMT_TOPIC_ALL, NULL, NULL);
+    *strrchr(root, '/') = '\0';
+    smt_put_format(&text,
+                   "pattern read %s/all\n"
+                   "pattern read %s/to/%%u\n"
+                   "pattern readwrite %s/presence/%%u\n"
+                   "pattern write %s/from/%%u/+\n"
+                   "\n# Revoked phones. These rules hide the presence that they left behind.\n",
+                   root, root, root, root);
+    if (!smt_folder_write(folder, SMT_FILE_PHONE_RULES, &text))
+        return false;
+    smt_put_format(&text,
+                   "user " SMT_COORDINATOR_USERNAME "\n"
+                   "topic write %s/all\n"
+                   "topic write %s/to/+\n"
+                   "topic read %s/presence/+\n"
+                   "topic read %s/from/+/+\n"
+                   "topic readwrite %s/sync/+\n",
+                   root, root, root, root, root);
+    return smt_folder_write(folder, SMT_FILE_COORDINATOR_RULES, &text);
+}
+
+static void put_escaped(SmtBuffer *sql, const char *text, char quote)
+{
+    for (; *text; text++) {
+        smt_put_bytes(sql, text, 1);
+        if (*text == quote)
+            smt_put_bytes(sql, text, 1);
+    }
+}
+
+static void put_name(SmtBuffer *sql, const char *name)
+{
+    smt_put_string(sql, "\"");
+    put_escaped(sql, name, '"');
+    smt_put_string(sql, "\"");
+}
+
+static void put_server(SmtBuffer *sql, const SmtFolder *folder, const SmtBrokerPlan *plan)
+{
+    smt_put_string(sql, "CREATE SERVER ");
+    put_name(sql, plan->endpoint.crowd);
+    smt_put_format(sql,
+                   " FOREIGN DATA WRAPPER smarttrace OPTIONS (\n    host '%s', port '%d', crowd '",
+                   plan->endpoint.nodes[0].host, plan->coordinator_port);
+    put_escaped(sql, plan->endpoint.crowd, '\'');
+    smt_put_string(sql, "', tls 'true'");
+    if (smt_folder_has(folder, SMT_FILE_CA)) {
+        smt_put_string(sql, ",\n    ca_file '");
+        put_escaped(sql, smt_path_of(folder, SMT_FILE_CA).text, '\'');
+        smt_put_string(sql, "'");
+    }
+    smt_put_string(sql, ");\n");
+}
+
+static bool write_sql(const SmtFolder *folder, const SmtBrokerPlan *plan, const char *password)
+{
+    /* Two to read the text as it is meant, and the rest to keep the password out of logs. */
+    static const char *const settings[][2] = {{"client_encoding", "'UTF8'"},
+                                              {"standard_conforming_strings", "on"},
+                                              {"log_statement", "none"},
+                                              {"log_min_error_statement", "panic"},
+                                              {"log_min_duration_statement", "-1"},
+                                              {"log_min_duration_sample", "-1"},
+                                              {"log_transaction_sample_rate", "0"},
+                                              {"pg_stat_statements.track_utility", "off"}};
+    const size_t count = sizeof settings / sizeof *settings;
+    SmtBuffer sql = {.host = folder->host};
+
+    smt_put_string(&sql, "-- For psql -f, as a superuser. The settings keep the password out of "
+                         "the server's log.\n");
+    for (size_t i = 0; i < count; i++)
+        smt_put_format(&sql, "SET %s = %s;\n", settings[i][0], settings[i][1]);
+    smt_put_string(&sql, "\nBEGIN;\n");
+    put_server(&sql, folder, plan);
+    smt_put_string(&sql, "CREATE USER MAPPING FOR CURRENT_USER SERVER ");
+    put_name(&sql, plan->endpoint.crowd);
+    smt_put_format(&sql, "\n    OPTIONS (username '%s', password '%s');\nCOMMIT;\n\n",
+                   SMT_COORDINATOR_USERNAME, password);
+    for (size_t i = 0; i < count; i++)
+        smt_put_format(&sql, "RESET %s;\n", settings[i][0]);
+    return smt_folder_write(folder, SMT_FILE_SQL, &sql);
+}
+
+bool smt_write_settings(const SmtFolder *folder, const SmtBrokerPlan *plan,
+                        const char *coordinator_password)
+{
+    SmtBuffer address = {.host = folder->host};
+
+    smt_put_string(&address, SMT_TLS_SCHEME);
+    smt_put_address(&address, &plan->endpoint);
+    smt_put_string(&address, "\n");
+    return smt_folder_write(folder, SMT_FILE_ADDRESS, &address) &&
+           write_rules(folder, plan->endpoint.crowd) &&
+           write_sql(folder, plan, coordinator_password) && write_mosquitto_settings(folder, plan);
+}
+
+bool smt_read_address(const SmtFolder *folder, SmtEndpoint *endpoint)
+{
+    SmtBuffer text = {.host = folder->host};
+    bool is_read = smt_folder_read(folder, SMT_FILE_ADDRESS, &text);
+    char *lines = (char *)text.data;
+
+    is_read = is_read && smt_parse_endpoint(folder->host, strsep(&lines, "\r\n"), endpoint);
+    smt_buffer_free(&text);
+    return is_read;
+}

@@ -1,0 +1,109 @@
+/* smarttrace join: keeps an invitation in a phone's store, for the agent to log in with. */
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/invitation.h"
+#include "cli/command.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* Leaves out what editors and mail add: a byte order mark, spaces and line breaks. */
+static bool read_text(SmtHost *host, const char *path, char text[SMT_MAX_INVITATION_SIZE + 2])
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    size_t size = 0;
+
+    for (int c; file && size <= SMT_MAX_INVITATION_SIZE && (c = getc(file)) != EOF;) {
+        if (!isspace(c))
+            text[size++] = (char)c;
+        if (size == strlen(BYTE_ORDER_MARK) && memcmp(text, BYTE_ORDER_MARK, size) == 0)
+            size = 0;
+    }
+    text[size] = '\0';
+
+    bool is_read =
+        (file && !ferror(file)) ||
+        smt_fail(host, SMT_ERROR_ARGUMENT, NULL, "cannot read %.160s: %s", path, strerror(errno));
+    if (file && file != stdin)
+        fclose(file);
+    return is_read && (size == 0 || !strstr(text + 1, SMT_INVITATION_SCHEME) ||
+                       smt_fail(host, SMT_ERROR_ARGUMENT, "Give each phone one line of it.",
+                                "the file holds several invitations"));
+}
+
+/* The password of the login that is there may exist nowhere else. */
+static bool check_no_other_login(SmtHost *host, SmtStore *store, const char *text)
+{
+    char *held;
+
+    if (!smt_store_get(store, SMT_LOGIN_KEY, &held))
+        return false;
+
+    bool is_free = !held || strcmp(held, text) == 0;
+    smt_free(host, held);
+    return is_free || smt_fail(host, SMT_ERROR_ARGUMENT, "Add --replace to give that login up.",
+                               "the store has joined with another invitation");
+}
+
+static int join(const char *path, const char *store_path, bool may_replace)
+{
+    SmtHost host = smt_heap_host();
+    char text[SMT_MAX_INVITATION_SIZE + 2];
+    SmtInvitation invitation;
+
+    if (!read_text(&host, path, text) || !smt_parse_invitation(&host, text, &invitation))
+        return smt_report_failure(&host);
+
+    SmtStore *store = smt_store_open(&host, store_path, SMT_STORE_CREATE);
+    bool joined = store && smt_store_begin(store) &&
+                  (may_replace || check_no_other_login(&host, store, text)) &&
+                  smt_store_set(store, SMT_LOGIN_KEY, text) && smt_store_commit(store);
+    smt_store_close(store);
+    if (!joined)
+        return smt_report_failure(&host);
+    printf("joined crowd %s at %s as device %s; 'smarttrace agent' now needs no --broker\n",
+           invitation.endpoint.crowd, invitation.endpoint.nodes[0].host,
+           invitation.endpoint.username);
+    return EXIT_SUCCESS;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {{"store", required_argument, NULL, 's'},
+                                          {"replace", no_argument, NULL, 'r'},
+                                          SMT_LAST_OPTIONS};
+    const SmtCommand *command = &smt_join_command;
+    const char *store_path = "";
+    bool may_replace = false;
+
+    for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
+        if (option == 's')
+            store_path = optarg;
+        else
+            may_replace = true;
+    }
+
+    const char *path = optind < argc ? argv[optind++] : "-";
+    if (optind < argc)
+        smt_usage_error(command, "give one invitation");
+    if (strstr(path, SMT_INVITATION_SCHEME))
+        smt_usage_error(command, "other users can read a command line: put the invitation in a "
+                                 "file, or on standard input");
+    if (!*store_path)
+        smt_usage_error(command, "no store given: add --store phone.db");
+    return join(path, store_path, may_replace);
+}
+
+const SmtCommand smt_join_command = {
+    .name = "join",
+    .summary = "keep an invitation to a crowd in a phone's store",
+    .help = "Usage: smarttrace join [FILE] --store STORE [--replace]\n\n"
+            "Reads an invitation from FILE or standard input, and keeps its login in the store.\n"
+            "'smarttrace agent' then needs no --broker, and answers under the invitation's id.\n"
+            "The file holds a password: delete it afterwards.\n\n"
+            "  --store STORE         the phone's store, which is made if it does not exist\n"
+            "  --replace             give up the login that the store has already\n",
+    .run = run,
+};

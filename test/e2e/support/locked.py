@@ -1,0 +1,147 @@
+"""A broker from 'smarttrace broker init', and clients of it written from docs/broker.md."""
+
+import base64
+import contextlib
+import re
+import signal
+import socket
+import ssl
+import subprocess
+import time
+import types
+import urllib.parse
+
+from .mqtt import new_client
+from .processes import PATIENCE, Process, free_port
+
+
+def smarttrace(*arguments, status=0, **options):
+    result = subprocess.run(
+        ["smarttrace", *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE,
+        **{"input": "", **options},
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+class Invitation:
+    def __init__(self, line):
+        self.line = line
+        url = urllib.parse.urlsplit(line)
+        fields = dict(urllib.parse.parse_qsl(url.fragment, strict_parsing=True))
+        self.host, self.port = url.hostname, url.port
+        self.crowd = urllib.parse.unquote(url.path[1:])
+        self.id, self.password = fields["id"], fields["password"]
+        self.ca = base64.urlsafe_b64decode(fields["ca"] + "==") if "ca" in fields else None
+
+
+class LockedBroker:
+    def __init__(self, folder, *arguments, host="localhost", crowd="city", **options):
+        self.folder, self.host = folder, host
+        self.port = self.coordinator_port = free_port()
+        while self.coordinator_port == self.port:
+            self.coordinator_port = free_port()
+        self.process = None
+        self.advice = smarttrace(
+            "broker", "init", folder, "--host", host, "--crowd", crowd, "--listen", "127.0.0.1",
+            "--port", self.port, "--coordinator-port", self.coordinator_port, *arguments, **options,
+        ).stdout
+        self.password = re.search(r"password '(\w+)'", (folder / "server.sql").read_text())[1]
+
+    @property
+    def coordinator(self):
+        """Its login, in the form of an invitation."""
+        return types.SimpleNamespace(
+            host=self.host, port=self.coordinator_port, id="coordinator", password=self.password,
+            ca=(self.folder / "ca.crt").read_text(),
+        )
+
+    def start(self, **options):
+        self.process = Process("mosquitto", "-c", self.folder / "mosquitto.conf", **options)
+        self.process.wait_for_line(lambda line: line.endswith(" running"))
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process:
+            self.process.stop(how)
+
+    def run(self, action, *arguments, **options):
+        return smarttrace("broker", action, self.folder, *arguments, **options)
+
+    def enrol(self, **options):
+        return Invitation(self.run("enrol", **options).stdout.strip())
+
+    def enrol_several(self, count):
+        return [Invitation(line) for line in self.run("enrol", "--count", count).stdout.split()]
+
+    def add_server(self, db):
+        """Runs the SQL that init wrote. No honest test should reach the timeout."""
+        subprocess.run(
+            ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-f", self.folder / "server.sql", db.name],
+            check=True,
+        )
+        server = db.value("SELECT quote_ident(srvname) FROM pg_foreign_server")
+        db.execute(f"ALTER SERVER {server} OPTIONS (timeout '60s')")
+        db.execute(f"IMPORT FOREIGN SCHEMA crowd FROM SERVER {server} INTO public")
+
+
+class Guest:
+    """Logs in with an invitation, or some of its fields changed. Topics are the crowd city's."""
+
+    def __init__(self, invitation, client_id="", will=None, clean_session=True, **changes):
+        login = {**vars(invitation), **changes}
+        self.id = login["id"]
+        self._messages, self._answers = [], []
+        client = self._client = new_client(client_id=client_id, clean_session=clean_session)
+        client.on_connect = lambda client, context, flags, code: self._answers.append(code == 0)
+        client.on_subscribe = lambda *_: self._answers.append(True)
+        client.on_message = lambda client, context, message: self._messages.append(
+            (message.topic.removeprefix("smarttrace/city/"), message.payload)
+        )
+        client.tls_set_context(ssl.create_default_context(cadata=login["ca"]))
+        if self.id:
+            client.username_pw_set(self.id, login["password"])
+        if will:
+            client.will_set(f"smarttrace/city/{will}", retain=True)
+        client.connect(login["host"], login["port"])
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.certificate = client.socket().getpeercert(binary_form=True)
+        self.is_admitted = self._next_of(self._answers)
+
+    def _next_of(self, items):
+        """False once the connection has ended."""
+        deadline = time.monotonic() + PATIENCE
+        while not items and self._client.socket() and self._client.loop() == 0:
+            assert time.monotonic() < deadline, "gave up waiting for the broker"
+        return bool(items) and items.pop(0)
+
+    def subscribe(self, *filters):
+        """Whether the broker answered, which it does after all that came before."""
+        with contextlib.suppress(OSError):
+            self._client.subscribe([(topic, 0) for topic in filters])
+            return self._next_of(self._answers)
+        return False
+
+    def is_connected(self):
+        return self.subscribe("nothing")
+
+    def publish(self, topic, payload, retain=False):
+        """Whether it is still connected. Some brokers hang up on a message that they deny."""
+        with contextlib.suppress(OSError):
+            self._client.publish(f"smarttrace/city/{topic}", payload, retain=retain)
+        return self.is_connected()
+
+    def show_itself(self):
+        assert self.publish(f"presence/{self.id}", "ST/1 USER", retain=True)
+
+    def receive(self):
+        return self._next_of(self._messages)
+
+    def drain(self):
+        assert self.is_connected()
+        return [self.receive() for _ in range(len(self._messages))]
+
+    def close(self):
+        """Without a DISCONNECT, so that its will is sent."""
+        if self._client.socket():
+            self._client.socket().close()
