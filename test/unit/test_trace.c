@@ -147,6 +147,30 @@ static void damaged_bytes_are_refused_unless_canonical(void **state)
     assert_share_of_cases(refused, 70);
 }
 
+/* The header's counts size arrays and geometries, also for a value that is not validated. */
+static void a_cursor_gives_as_many_fixes_as_the_header_says(void **state)
+{
+    enum {
+        FIXES = 4,
+        TRIPS = 8
+    };
+    static const uint8_t damage[][2] = {{FIXES, 3}, {FIXES, 5}, {TRIPS, 0}, {TRIPS, 1}};
+
+    for (size_t i = 0; i < COUNT_OF(damage); i++) {
+        SmtBuffer stored = store_text("TRACE((0 0,1 1),(2 2,3 3))");
+        SmtBuffer fixes = new_buffer();
+        SmtTrace trace;
+
+        stored.data[damage[i][0]] = damage[i][1];
+        assert_fails(smt_trace_open(&trace, &test_host, stored.data, stored.size) &&
+                         smt_trace_fixes(&trace, &fixes),
+                     SMT_ERROR_MALFORMED, "malformed trace");
+        assert_in_range(fixes.size / sizeof(SmtFix), 0, trace.fix_count);
+        smt_buffer_free(&fixes);
+        smt_buffer_free(&stored);
+    }
+}
+
 static void a_trace_across_the_antimeridian_has_a_narrow_box(void **state)
 {
     SmtBuffer stored = store_text("TRACE((179.9 1,-179.8 2))");
@@ -191,6 +215,7 @@ int main(void)
         CORE_TEST(summaries_cover_every_step),
         CORE_TEST(every_trace_survives_its_text_form),
         CORE_TEST(damaged_bytes_are_refused_unless_canonical),
+        CORE_TEST(a_cursor_gives_as_many_fixes_as_the_header_says),
         CORE_TEST(a_trace_across_the_antimeridian_has_a_narrow_box),
         CORE_TEST(the_builder_refuses_disorder_and_too_many_fixes),
         CORE_TEST(bytes_of_another_kind_are_named),

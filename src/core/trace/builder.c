@@ -210,7 +210,7 @@ bool smt_trace_validate(SmtHost *host, const void *bytes, size_t size)
     if (!smt_trace_open(&trace, host, bytes, size))
         return false;
     smt_builder_init(&builder, host, trace.timed, trace.max_gap);
-    while (valid && builder.fix_count <= trace.fix_count && smt_cursor_next(&cursor)) {
+    while (valid && smt_cursor_next(&cursor)) {
         if (cursor.starts_trip)
             smt_builder_cut(&builder);
         valid = smt_builder_add(&builder, &cursor.fix);

@@ -104,7 +104,8 @@ static bool read_header(SmtTrace *trace)
     if (reserved_bits || trace->fix_count > SMT_MAX_FIXES || trace->max_gap <= 0 ||
         trace->trip_count > trace->block_count || trace->block_count > trace->fix_count ||
         trace->fix_count > (uint64_t)trace->block_count * SMT_BLOCK_FIXES ||
-        fixes_start(trace) > trace->size || !times_are_valid(&trace->summary))
+        (trace->trip_count == 0 && trace->fix_count > 0) || fixes_start(trace) > trace->size ||
+        !times_are_valid(&trace->summary))
         return damaged(trace, "header");
     return true;
 }
@@ -278,15 +279,26 @@ bool smt_trace_unpack(SmtTrace *trace, const SmtBlock *block, SmtColumns *column
            smt_trace_times(trace, block, columns, &rest);
 }
 
+/* Callers size their arrays by the header, so the trips must add up to it. */
+static bool load_next_trip(SmtCursor *cursor)
+{
+    SmtTrace *trace = cursor->trace;
+
+    if (!smt_trace_trip(trace, cursor->next_trip++, &cursor->trip))
+        return false;
+    cursor->next_block = 0;
+    cursor->trips_end += cursor->trip.fix_count;
+    return (cursor->next_trip < trace->trip_count ? cursor->trips_end < trace->fix_count
+                                                  : cursor->trips_end == trace->fix_count) ||
+           damaged(trace, "trip summary");
+}
+
 static bool load_next_block(SmtCursor *cursor)
 {
     SmtTrace *trace = cursor->trace;
 
-    if (cursor->next_block == cursor->trip.block_count) {
-        if (!smt_trace_trip(trace, cursor->next_trip++, &cursor->trip))
-            return false;
-        cursor->next_block = 0;
-    }
+    if (cursor->next_block == cursor->trip.block_count && !load_next_trip(cursor))
+        return false;
     cursor->next_fix = 0;
     return smt_proceed(trace->host) &&
            smt_trace_block(trace, &cursor->trip, cursor->next_block++, &cursor->block) &&

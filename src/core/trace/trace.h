@@ -100,6 +100,7 @@ typedef struct {
     SmtTrip trip;
     SmtBlock block;
     SmtColumns columns;
+    uint32_t trips_end; /* the fixes up to the end of the current trip */
     uint32_t next_block;
     uint32_t next_fix;
 } SmtCursor;
