@@ -1,5 +1,5 @@
 \echo Use "CREATE EXTENSION smarttrace CASCADE" to load this file. \quit
 
--- Asking a crowd takes USAGE on its server, which nobody has by default.
-GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
+-- PostGIS's schema, often public, is on the search_path. A namesake there would make a function's
+-- bare name ambiguous, so a name without arguments needs our schema until 59_path.sql.
 

@@ -2,19 +2,19 @@ CREATE TYPE trace;
 
 CREATE FUNCTION trace_in(cstring) RETURNS trace
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION trace_in IS 'reads the text form of a trace';
+COMMENT ON FUNCTION smarttrace.trace_in IS 'reads the text form of a trace';
 
 CREATE FUNCTION trace_out(trace) RETURNS cstring
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION trace_out IS 'writes the text form of a trace';
+COMMENT ON FUNCTION smarttrace.trace_out IS 'writes the text form of a trace';
 
 CREATE FUNCTION trace_recv(internal) RETURNS trace
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION trace_recv IS 'validates the binary form of a trace';
+COMMENT ON FUNCTION smarttrace.trace_recv IS 'validates the binary form of a trace';
 
 CREATE FUNCTION trace_send(trace) RETURNS bytea
     AS 'byteasend' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION trace_send IS 'the binary form of a trace, which is its stored form';
+COMMENT ON FUNCTION smarttrace.trace_send IS 'the binary form of a trace, which is its stored form';
 
 -- Not compressed: the fixes are packed already, and scores fetch slices of the value.
 CREATE TYPE trace (
@@ -25,45 +25,45 @@ COMMENT ON TYPE trace IS 'positions in time order, cut into trips';
 
 CREATE FUNCTION trace_from_geometry(geometry) RETURNS trace
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION trace_from_geometry IS 'a line as a trace, with M as Unix seconds';
+COMMENT ON FUNCTION smarttrace.trace_from_geometry IS 'a line as a trace, with M as Unix seconds';
 
 CREATE FUNCTION trace_to_geometry(trace) RETURNS geometry
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION trace_to_geometry IS 'a line for each trip, with M as Unix seconds';
+COMMENT ON FUNCTION smarttrace.trace_to_geometry IS 'a line for each trip, with M as Unix seconds';
 
-CREATE CAST (geometry AS trace) WITH FUNCTION trace_from_geometry AS ASSIGNMENT;
+CREATE CAST (geometry AS trace) WITH FUNCTION smarttrace.trace_from_geometry AS ASSIGNMENT;
 COMMENT ON CAST (geometry AS trace) IS 'a line as a trace, with M as Unix seconds';
 
-CREATE CAST (trace AS geometry) WITH FUNCTION trace_to_geometry AS ASSIGNMENT;
+CREATE CAST (trace AS geometry) WITH FUNCTION smarttrace.trace_to_geometry AS ASSIGNMENT;
 COMMENT ON CAST (trace AS geometry) IS 'a line for each trip, with M as Unix seconds';
 
 CREATE FUNCTION num_fixes(trace) RETURNS integer
     AS 'MODULE_PATHNAME', 'trace_num_fixes' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION num_fixes IS 'the number of fixes in a trace';
+COMMENT ON FUNCTION smarttrace.num_fixes IS 'the number of fixes in a trace';
 
 CREATE FUNCTION num_trips(trace) RETURNS integer
     AS 'MODULE_PATHNAME', 'trace_num_trips' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION num_trips IS 'the number of trips in a trace';
+COMMENT ON FUNCTION smarttrace.num_trips IS 'the number of trips in a trace';
 
 CREATE FUNCTION time_span(trace) RETURNS tstzrange
     AS 'MODULE_PATHNAME', 'trace_time_span' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION time_span IS 'from the first fix to the last, both included';
+COMMENT ON FUNCTION smarttrace.time_span IS 'from the first fix to the last, both included';
 
 CREATE FUNCTION max_gap(trace) RETURNS interval
     AS 'MODULE_PATHNAME', 'trace_max_gap' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION max_gap IS 'the longest pause that does not start a new trip';
+COMMENT ON FUNCTION smarttrace.max_gap IS 'the longest pause that does not start a new trip';
 
 CREATE FUNCTION trips(trace) RETURNS SETOF trace
     AS 'MODULE_PATHNAME', 'trace_trips' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100 ROWS 20;
-COMMENT ON FUNCTION trips IS 'each trip as a trace of its own, in order';
+COMMENT ON FUNCTION smarttrace.trips IS 'each trip as a trace of its own, in order';
 
 CREATE FUNCTION fixes(trace) RETURNS TABLE (trip integer, location geometry, at timestamptz)
     AS 'MODULE_PATHNAME', 'trace_fixes' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION fixes IS 'each fix in order, with the number of its trip';
+COMMENT ON FUNCTION smarttrace.fixes IS 'each fix in order, with the number of its trip';
 
 CREATE FUNCTION trace_concat(trace, trace) RETURNS trace
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION trace_concat IS 'implementation of trace || trace';
+COMMENT ON FUNCTION smarttrace.trace_concat IS 'implementation of trace || trace';
 
 CREATE OPERATOR || (LEFTARG = trace, RIGHTARG = trace, FUNCTION = trace_concat);
 COMMENT ON OPERATOR || (trace, trace) IS 'the fixes of both, cut into trips by the first''s max_gap';

@@ -2,19 +2,20 @@ CREATE TYPE tracequery;
 
 CREATE FUNCTION tracequery_in(cstring) RETURNS tracequery
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION tracequery_in IS 'reads the text form of a tracequery';
+COMMENT ON FUNCTION smarttrace.tracequery_in IS 'reads the text form of a tracequery';
 
 CREATE FUNCTION tracequery_out(tracequery) RETURNS cstring
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION tracequery_out IS 'writes the text form of a tracequery';
+COMMENT ON FUNCTION smarttrace.tracequery_out IS 'writes the text form of a tracequery';
 
 CREATE FUNCTION tracequery_recv(internal) RETURNS tracequery
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION tracequery_recv IS 'validates the binary form of a tracequery';
+COMMENT ON FUNCTION smarttrace.tracequery_recv IS 'validates the binary form of a tracequery';
 
 CREATE FUNCTION tracequery_send(tracequery) RETURNS bytea
     AS 'byteasend' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION tracequery_send IS 'the binary form of a tracequery, which is its stored form';
+COMMENT ON FUNCTION smarttrace.tracequery_send
+    IS 'the binary form of a tracequery, which is its stored form';
 
 CREATE TYPE tracequery (
     INPUT = tracequery_in, OUTPUT = tracequery_out, RECEIVE = tracequery_recv, SEND = tracequery_send,
@@ -30,7 +31,8 @@ CREATE FUNCTION route_query(
     loop boolean DEFAULT false
 ) RETURNS tracequery
     AS 'MODULE_PATHNAME', 'tracequery_from_route' LANGUAGE C STABLE PARALLEL SAFE COST 10;
-COMMENT ON FUNCTION route_query IS 'a query for trips that follow a line within epsilon metres';
+COMMENT ON FUNCTION smarttrace.route_query
+    IS 'a query for trips that follow a line within epsilon metres';
 
 CREATE FUNCTION trace_query(
     example trace, epsilon float8,
@@ -39,9 +41,11 @@ CREATE FUNCTION trace_query(
     weekdays integer[] DEFAULT NULL, time_zone text DEFAULT NULL
 ) RETURNS tracequery
     AS 'MODULE_PATHNAME', 'tracequery_from_example' LANGUAGE C STABLE PARALLEL SAFE COST 10;
-COMMENT ON FUNCTION trace_query IS 'a query for trips whose fixes are within epsilon metres of an example''s';
+COMMENT ON FUNCTION smarttrace.trace_query
+    IS 'a query for trips whose fixes are within epsilon metres of an example''s';
 
 CREATE FUNCTION num_points(tracequery) RETURNS integer
     AS 'MODULE_PATHNAME', 'tracequery_num_points' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION num_points IS 'the number of query points, by which a score is divided';
+COMMENT ON FUNCTION smarttrace.num_points
+    IS 'the number of query points, by which a score is divided';
 

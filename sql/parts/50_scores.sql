@@ -18,11 +18,12 @@ CREATE FUNCTION lcss_match(
     OUT score float8, OUT matched_points integer, OUT matched_metres float8,
     OUT first_fraction float8, OUT last_fraction float8, OUT matched_part trace
 ) AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 10000;
-COMMENT ON FUNCTION lcss_match IS 'the score, with which part of the query matched and where';
+COMMENT ON FUNCTION smarttrace.lcss_match
+    IS 'the score, with which part of the query matched and where';
 
 CREATE FUNCTION trace_overlaps_query(trace, tracequery) RETURNS boolean
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION trace_overlaps_query IS 'implementation of trace && tracequery';
+COMMENT ON FUNCTION smarttrace.trace_overlaps_query IS 'implementation of trace && tracequery';
 
 CREATE OPERATOR && (
     LEFTARG = trace, RIGHTARG = tracequery, FUNCTION = trace_overlaps_query,
@@ -32,7 +33,7 @@ COMMENT ON OPERATOR && (trace, tracequery) IS 'may match: never false where lcss
 
 CREATE FUNCTION tracequery_overlaps_trace(tracequery, trace) RETURNS boolean
     AS 'MODULE_PATHNAME' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION tracequery_overlaps_trace IS 'implementation of tracequery && trace';
+COMMENT ON FUNCTION smarttrace.tracequery_overlaps_trace IS 'implementation of tracequery && trace';
 
 CREATE OPERATOR && (
     LEFTARG = tracequery, RIGHTARG = trace, FUNCTION = tracequery_overlaps_trace,
