@@ -17,8 +17,9 @@ ARCHIVE = smarttrace-$(EXTVERSION)
 EXTRA_CLEAN = .build $(ARCHIVE).tar.gz
 
 # DATA names the folder of real data here, and must not reach PGXS, which would install it.
+# PGXS gets the upgrade scripts.
 DATA_FOLDER := $(DATA)
-override DATA =
+override DATA = $(wildcard sql/smarttrace--*--*.sql)
 
 # The work is done in the core, so the JIT would find nothing to inline.
 override with_llvm = no
@@ -72,8 +73,13 @@ demo:
 	@$(RUN) src/demo/run $${TRACES:+"$$TRACES"}
 
 test:
-	@$(RUN) src/scripts/packages test $(if $(filter aarch64 everywhere,$(ONLY)),aarch64)
+	@$(RUN) src/scripts/packages test $(if $(filter aarch64 everywhere,$(ONLY)),aarch64) \
+		$(if $(filter sanitizers fuzz everywhere,$(ONLY)),sanitizers)
 	@$(RUN) DATA='$(DATA_FOLDER)' test/run $(ONLY)
+
+fuzz:
+	@$(RUN) src/scripts/packages test sanitizers
+	@$(RUN) FUZZ_SECONDS=$${FUZZ_SECONDS:-600} nice test/run fuzz $(ONLY)
 
 bench:
 	@$(RUN) src/scripts/packages bench
@@ -89,4 +95,4 @@ dist:
 	git archive --prefix=$(ARCHIVE)/ --output=$(ARCHIVE).tar.gz HEAD
 
 .PHONY: FORCE all install uninstall installcheck clean command install-command uninstall-command \
-	packages demo test bench lint dist
+	packages demo test fuzz bench lint dist

@@ -1,5 +1,5 @@
 # The unit tests: each unit/test_*.c is one cmocka program. test/run builds and runs them.
-# Each bench/*.c is one program for bench/run.
+# Each fuzz/fuzz_*.c is one libFuzzer target, and each bench/*.c one program for bench/run.
 
 include ../src/flags.mk
 
@@ -16,6 +16,9 @@ endif
 PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard unit/test_*.c))
 SUPPORT = $(patsubst %.c,$(BUILD)/%.o,$(wildcard unit/support/*.c))
 
+FUZZERS = $(patsubst %.c,$(BUILD)/%,$(wildcard fuzz/fuzz_*.c))
+FUZZ_SUPPORT = $(patsubst %.c,$(BUILD)/%.o,$(wildcard fuzz/support/*.c))
+
 BENCH = $(patsubst %.c,$(BUILD)/%,$(wildcard bench/*.c))
 
 .PHONY: all bench archives
@@ -28,6 +31,9 @@ $(BENCH): %: %.o $(ARCHIVES)
 $(PROGRAMS): %: %.o $(SUPPORT) $(ARCHIVES)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(LIBRARIES)
 
+$(FUZZERS): %: %.o $(FUZZ_SUPPORT) $(SUPPORT) $(ARCHIVES)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ -lcmocka $(LIBRARIES)
+
 $(BUILD)/%.o: %.c $(FLAG_FILES)
 	@mkdir -p $(@D)
 	$(COMPILE)
@@ -36,4 +42,4 @@ $(ARCHIVES): archives ;
 archives:
 	@$(MAKE) --no-print-directory -C ../src $(if $(CORE_ONLY),core,archives)
 
--include $(PROGRAMS:=.d) $(SUPPORT:.o=.d) $(BENCH:=.d)
+-include $(PROGRAMS:=.d) $(SUPPORT:.o=.d) $(FUZZERS:=.d) $(FUZZ_SUPPORT:.o=.d) $(BENCH:=.d)

@@ -1,0 +1,147 @@
+#include "values.h"
+
+#include "answers.h"
+#include "core/text/text.h"
+#include "target.h"
+
+#define MOST_POINTS 150
+
+/* True if they are the first fixes of one trip. */
+static bool take_points(SmtQuery *query, SmtTrace *trace)
+{
+    SmtCursor cursor = {.trace = trace};
+    size_t most = 1 + choice_below(MOST_POINTS);
+    size_t stride = (size_t)CHOICE_OF(1, 1, 2, 7);
+    bool in_one_trip = true;
+
+    for (size_t i = 0; smt_query_size(query) < most && smt_cursor_next(&cursor); i++) {
+        const SmtFix *points = smt_query_points(query);
+
+        if (i > 0 && cursor.fix.time < points[smt_query_size(query) - 1].time)
+            break;
+        if (i % stride == 0)
+            smt_put_bytes(&query->points, &cursor.fix, sizeof cursor.fix);
+        in_one_trip = cursor.next_trip == 1;
+    }
+    if (smt_query_size(query) > 0)
+        return in_one_trip && stride == 1;
+    smt_put_bytes(&query->points, &(SmtFix){0}, sizeof(SmtFix));
+    return false;
+}
+
+static void add_window(SmtQuery *query)
+{
+    SmtWindow *window = &query->window;
+    int64_t time = smt_query_points(query)[choice_below(smt_query_size(query))].time;
+    int32_t clock = (int32_t)((time % SMT_DAY + SMT_DAY) % SMT_DAY);
+
+    if (choice_below(2) == 0) {
+        window->during = (SmtSpan){time - CHOICE_OF(0, 1, 60000), time + CHOICE_OF(1, SMT_DAY)};
+    } else {
+        window->from_time = clock;
+        window->to_time = (int32_t)((clock + CHOICE_OF(1, 60000, SMT_DAY - 1)) % SMT_DAY);
+        memcpy(query->zone, "UTC", sizeof "UTC");
+    }
+}
+
+SmtQuery query_along(SmtTrace *trace, bool *is_full_match)
+{
+    SmtQueryKind kind = (SmtQueryKind)CHOICE_OF(SMT_ROUTE, SMT_EXAMPLE);
+    double epsilon = (double)CHOICE_OF(1, 100, 5000, 5000, 1000000, 4000000000) * SMT_MIN_EPSILON;
+    SmtQuery query = smt_new_query(&test_host, kind, epsilon);
+
+    *is_full_match = take_points(&query, trace);
+    if (kind == SMT_ROUTE) {
+        query.length = (smt_query_size(&query) - 0.5) * epsilon;
+        query.loop = choice_below(3) == 0;
+    } else {
+        query.delta = CHOICE_OF(SMT_UNLIMITED, 0, 2, 70);
+        query.anchored = choice_below(2) == 0;
+        query.tolerance = trace->timed ? CHOICE_OF(SMT_UNLIMITED, 0, 90000) : SMT_UNLIMITED;
+    }
+    if (trace->timed && choice_below(3) == 0) {
+        add_window(&query);
+        *is_full_match = false;
+    }
+    assert_succeeds(smt_query_normalise(&query));
+    return query;
+}
+
+void check_trace(const SmtBuffer *stored)
+{
+    SmtTrace trace = open_trace(stored);
+    SmtBuffer text = new_buffer();
+    bool is_full_match;
+
+    assert_succeeds(smt_trace_validate(&test_host, stored->data, stored->size) &&
+                    smt_put_trace_text(&text, &trace));
+
+    SmtBuffer parsed = store_text(buffer_text(&text));
+    SmtQuery query = query_along(&trace, &is_full_match);
+    assert_same_bytes(&parsed, stored);
+    check_scoring(&query, stored, is_full_match);
+    smt_query_free(&query);
+    smt_buffer_free(&parsed);
+    smt_buffer_free(&text);
+}
+
+/* Frees the copy. */
+static void assert_encodes_as(SmtQuery *copy, const SmtBuffer *expected)
+{
+    SmtBuffer bytes = new_buffer();
+
+    smt_put_query(&bytes, copy);
+    assert_same_bytes(&bytes, expected);
+    smt_buffer_free(&bytes);
+    smt_query_free(copy);
+}
+
+static void check_query_forms(const SmtQuery *query)
+{
+    SmtBuffer bytes = new_buffer();
+    SmtBuffer text = new_buffer();
+    SmtQuery copy;
+
+    smt_put_query(&bytes, query);
+    assert_succeeds(smt_query_decode(&test_host, bytes.data, bytes.size, &copy));
+    assert_same_bytes(&copy.points, &query->points);
+    assert_encodes_as(&copy, &bytes);
+    assert_succeeds(smt_put_query_text(&text, query));
+    copy = query_from_text(buffer_text(&text));
+    assert_encodes_as(&copy, &bytes);
+    smt_buffer_free(&bytes);
+    smt_buffer_free(&text);
+}
+
+/* One trip over the query's points, at their own times or from the window's next opening on. */
+static SmtBuffer trace_along(const SmtQuery *query, bool timed, size_t stride)
+{
+    History history = {.timed = timed, .max_gap = SMT_ENDLESS_GAP};
+    int64_t start = smt_window_next(&query->window, CHOICE_OF(SMT_TIME_MIN, 0)).start;
+    int64_t pace = CHOICE_OF(1, 1000, 3600000);
+
+    start = SMT_MIN(start, SMT_TIME_MAX - MAX_HISTORY * pace);
+    for (size_t i = 0; i < smt_query_size(query) && history.count < MAX_HISTORY; i += stride) {
+        SmtFix *fix = &history.fixes[history.count];
+
+        *fix = smt_query_points(query)[i];
+        if (query->tolerance == SMT_UNLIMITED)
+            fix->time = start + (int64_t)history.count * pace;
+        history.count++;
+    }
+    smt_sort_fixes(history.fixes, history.count);
+    return store_history(&history);
+}
+
+void check_query(const SmtQuery *query)
+{
+    bool needs_times = smt_window_has_period(&query->window) ||
+                       smt_window_is_local(&query->window) || query->tolerance != SMT_UNLIMITED;
+    size_t stride = (size_t)CHOICE_OF(1, 1, 2, 7);
+    SmtBuffer stored = trace_along(query, needs_times || choice_below(2) == 0, stride);
+
+    check_query_forms(query);
+    check_scoring(query, &stored,
+                  !needs_times && open_trace(&stored).fix_count == smt_query_size(query));
+    smt_buffer_free(&stored);
+}
