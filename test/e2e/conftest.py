@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support import SOURCE_TREE
+from support import SOURCE_TREE, deployment
+from support.crowd import as_csv
 from support.database import Database
 from support.processes import Broker, Process
 
@@ -25,14 +26,22 @@ def pytest_configure():
 
 
 @pytest.fixture
-def db():
+def new_database():
+    """new_database(template) gives a Database that is dropped after the test."""
+    def create(template):
+        name = f"test_{os.getpid()}_{next(database_numbers)}"
+        server.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        stack.callback(server.execute, f"DROP DATABASE {name} WITH (FORCE)")
+        return stack.enter_context(contextlib.closing(Database(name)))
+
+    with contextlib.closing(Database("postgres")) as server, contextlib.ExitStack() as stack:
+        yield create
+
+
+@pytest.fixture
+def db(new_database):
     """A fresh database with the extension."""
-    name = f"test_{os.getpid()}_{next(database_numbers)}"
-    with contextlib.closing(Database("postgres")) as server:
-        server.execute(f"CREATE DATABASE {name} TEMPLATE smarttrace")
-        with contextlib.closing(Database(name)) as database:
-            yield database
-        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    return new_database("smarttrace")
 
 
 @pytest.fixture
@@ -86,6 +95,16 @@ def fleet(spawn):
         return process
 
     return start
+
+
+@pytest.fixture
+def deployed_broker(start_broker, fleet, tmp_path):
+    """The broker and the phones that support.deployment expects."""
+    broker = start_broker(logins={"ann": "it's"})
+    (tmp_path / "crowd.csv").write_text(as_csv(deployment.ROWS))
+    fleet(tmp_path / "crowd.csv", broker.url(), "--username", "ann",
+          env={**os.environ, "SMARTTRACE_PASSWORD": "it's"})
+    return broker
 
 
 def real_data(variable, default=None):

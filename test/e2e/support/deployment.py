@@ -1,0 +1,94 @@
+"""A database that uses the extension in every way that a backup has to carry over."""
+
+from .crowd import ROUTE, load_histories, make_rows
+
+OBJECTS = """
+    INSERT INTO histories VALUES
+        ('empty', 'TRACE()'),
+        ('extremes', 'max_gap=0.001;TRACE((180 90 0001-01-01T00:00:00Z),'
+                     '(-180 -90 9999-12-31T23:59:59.999Z))');
+    INSERT INTO histories
+    SELECT 'toasted', trace_agg(ST_Point(10 + n / 1e6, 50 + sin(n) / 1e4), to_timestamp(n))
+    FROM generate_series(1, 20000) AS n;
+    ALTER TABLE histories
+        ADD PRIMARY KEY (device), ADD CHECK (num_trips(trace) < 100),
+        ADD score float8 GENERATED ALWAYS AS (lcss({query}, trace)) STORED,
+        ADD path geometry GENERATED ALWAYS AS (trace::geometry) STORED;
+    CREATE INDEX by_place ON histories USING gist (trace);
+    CREATE INDEX by_span ON histories USING gist (time_span(trace)) WHERE num_fixes(trace) > 0;
+    CREATE INDEX by_hash ON histories USING hash (trace);
+
+    CREATE TABLE routes (
+        name text, shape geometry, query tracequery DEFAULT {query} UNIQUE,
+        outline trace GENERATED ALWAYS AS (shape::trace) STORED
+    ) PARTITION BY HASH (query);
+    CREATE TABLE even PARTITION OF routes FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE odd PARTITION OF routes FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+    INSERT INTO routes
+    SELECT 'route ' || n, ST_Transform(ST_SetSRID({route}, 4326), 3857),
+           route_query({route}, 100 / 3.0 + n, from_time => '06:00', to_time => '12:00',
+                       weekdays => '{{1,5}}', time_zone => 'Europe/Berlin', loop => n = 1)
+    FROM generate_series(1, 6) AS n
+    UNION ALL
+    SELECT 'example', NULL, trace_query(trace, 0.1 + 50.2::float8, 4, true, '1.5 s')
+    FROM histories WHERE device = 'phone-1';
+
+    CREATE VIEW near AS SELECT device FROM histories WHERE trace && {query};
+    CREATE VIEW rankings AS
+    SELECT name, topk_st(device, trace, query, 3) FROM routes, histories GROUP BY name;
+    CREATE VIEW measures AS
+    SELECT device, dtw(trace, outline, delta => 5), matched_part,
+           (SELECT trace_agg(location, at) FROM fixes(trace)) AS rebuilt
+    FROM histories, routes, lcss_match(route_query(shape, 50), trace)
+    WHERE name = 'route 1' AND device LIKE 'phone-1%';
+    CREATE MATERIALIZED VIEW best AS
+    SELECT * FROM unnest((SELECT topk_nist(device, trace, {query}, 5) FROM histories));
+
+    CREATE SERVER city FOREIGN DATA WRAPPER smarttrace
+        OPTIONS (host '127.0.0.1', port '{port}', crowd 'city', timeout '60s');
+    CREATE USER MAPPING FOR CURRENT_USER SERVER city OPTIONS (username 'ann', password 'it''s');
+    CREATE SCHEMA crowd;
+    IMPORT FOREIGN SCHEMA crowd FROM SERVER city INTO crowd;
+    ALTER FOREIGN TABLE crowd.scores OPTIONS (ADD algorithm 'nist', ADD require_all 'true');
+    CREATE VIEW riders AS
+    SELECT name, device, score FROM routes JOIN crowd.scores ON scores.query = routes.query;
+    CREATE VIEW top_riders AS SELECT rank, device, score FROM topk_st('city', {query}, k => 3);
+"""
+
+ROWS = make_rows([f"phone-{number}" for number in range(12)])
+RELATIONS = [
+    "histories", "even", "odd", "near", "rankings", "measures", "best", "crowd.devices", "riders",
+    "top_riders",
+]
+
+# Each must be answered from the index, whose pages pg_upgrade takes over as they are.
+INDEXED = {
+    "by_place": "SELECT device FROM near",
+    "by_span": """SELECT device FROM histories
+                  WHERE time_span(trace) && '[2024-10-26Z,)' AND num_fixes(trace) > 0""",
+    "by_hash": "SELECT device FROM histories WHERE trace = 'TRACE()'",
+    "_query_key": "SELECT name FROM routes WHERE query > 'epsilon=1;length=0.5;ROUTE(0 0)'",
+}
+
+
+def deploy(db, broker):
+    """Takes the fixture deployed_broker."""
+    load_histories(db, ROWS)
+    query = db.value("SELECT quote_literal(route_query(%s, 50)) || '::tracequery'", ROUTE)
+    db.execute(OBJECTS.format(route=f"'{ROUTE}'::geometry", query=query, port=broker.port))
+
+
+def behaviour(db):
+    """What a user sees of it, down to the stored bytes."""
+    seen = {name: sorted(db.column(f"SELECT r::text FROM {name} AS r")) for name in RELATIONS}
+    seen["bytes"] = sorted(db.column("""
+        SELECT trace_send(trace)::text FROM histories
+        UNION ALL SELECT tracequery_send(query)::text FROM routes"""))
+    seen["options"] = sorted(db.column("SELECT unnest(ftoptions) FROM pg_foreign_table"))
+    db.execute("SET enable_seqscan = off")
+    for index, select in INDEXED.items():
+        assert index in str(db.column(f"EXPLAIN {select}"))
+        seen[index] = sorted(db.column(select))
+    db.execute("RESET enable_seqscan")
+    assert all(seen.values()), "an empty answer would show nothing"
+    return seen
