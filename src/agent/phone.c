@@ -297,6 +297,12 @@ void smt_phone_work(SmtPhone *phone)
 
 void smt_phone_tick(SmtPhone *phone, int64_t now)
 {
+    bool forgotten;
+
+    if (!smt_responder_tidy(&phone->responder, &forgotten))
+        phone->tell(phone, SMT_FAILED_STORE, phone->responder.host->message);
+    else if (forgotten)
+        phone->tell(phone, SMT_WAS_FORGOTTEN, "its owner has erased the store");
     if (phone->state == SMT_JOINING && now - phone->since > JOIN_TIMEOUT_MS) {
         go_offline(phone, phone->next_announcement == 0
                               ? "no answer"

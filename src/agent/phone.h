@@ -18,7 +18,9 @@ typedef enum {
     SMT_CAME_ONLINE,
     SMT_WENT_OFFLINE, /* or failed to join; it will try again */
     SMT_WAS_REFUSED,  /* alike, but the broker turned it away, or it the broker's certificate */
-    SMT_FAILED_QUERY
+    SMT_FAILED_QUERY,
+    SMT_FAILED_STORE, /* it could not be kept tidy */
+    SMT_WAS_FORGOTTEN /* its owner has erased it, so it is to be freed */
 } SmtEvent;
 
 typedef struct SmtPhone SmtPhone;
@@ -60,7 +62,7 @@ struct pollfd smt_phone_socket(const SmtPhone *phone);
 /* Call when the socket is ready. */
 void smt_phone_work(SmtPhone *phone);
 
-/* Call about once a second, to keep the connection alive or find that it is dead. */
+/* Call about once a second, to keep the store tidy, and the connection alive or find it dead. */
 void smt_phone_tick(SmtPhone *phone, int64_t now);
 
 /* The broker then tells everyone, by the phone's last will. */

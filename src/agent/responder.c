@@ -1,247 +1,382 @@
 #include "agent/responder.h"
 
+#include <math.h>
+#include <unistd.h>
+
 #include "agent/clock.h"
-#include "core/lcss/match.h"
-#include "core/lcss/score.h"
+#include "agent/describe.h"
+#include "agent/history.h"
+#include "agent/question.h"
+#include "core/privacy/tally.h"
 
-#define MAX_QUESTIONS 256
-#define MAX_REMEMBERED_BYTES (2 << 20)
-
-/* Longer than anyone waits, and short enough to keep the connection alive. */
-#define MAX_WORK_MS 20000
-
-/* What has been worked out for a query. */
-enum {
-    HAS_UPPER = 1,
-    HAS_LOWER = 2,
-    HAS_LENGTH = 4,
-    HAS_PART = 8
-};
-
+/* A request on its way to a reply. Whatever fails before that is recorded leaves it at "failed". */
 typedef struct {
-    char id[SMT_QUERY_ID_SIZE + 1];
-    unsigned known;
-    bool failed;
-    SmtReason reason;
-    uint32_t lower; /* both are the length once that is known */
-    uint32_t upper;
+    SmtResponder *responder;
+    SmtMessage request;
+    SmtMessage reply;
+    SmtNow now;
 
-    /* The request's body while there is more to work out, and then the matched part. */
-    SmtBuffer bytes;
-} Question;
+    /* For a request that brings its query. */
+    SmtQuery query;
+    SmtDigest digest;
+    SmtBuffer description;
+    SmtEarlier earlier;
+} Exchange;
 
-typedef struct {
-    int64_t deadline;
-    unsigned checks;
-} Budget;
-
-static Question *questions(const SmtResponder *responder)
+static SmtNow system_time(void)
 {
-    return (Question *)responder->questions.data;
+    return (SmtNow){smt_wall_clock(), smt_clock()};
 }
 
-static size_t question_count(const SmtResponder *responder)
+SmtResponder smt_new_responder(SmtHost *host, SmtBuffer history)
 {
-    return responder->questions.size / sizeof(Question);
-}
-
-SmtResponder smt_new_responder(SmtHost *host, SmtPolicy policy, SmtBuffer history, SmtStore *store)
-{
-    return (SmtResponder){host, policy, history, store, {.host = host}};
+    return (SmtResponder){.host = host,
+                          .policy = smt_open_policy,
+                          .zones = {.host = host},
+                          .history = history,
+                          .questions = {.host = host},
+                          .now = system_time,
+                          .entropy = getentropy};
 }
 
 void smt_responder_free(SmtResponder *responder)
 {
-    for (size_t i = 0; i < question_count(responder); i++)
-        smt_buffer_free(&questions(responder)[i].bytes);
-    smt_buffer_free(&responder->questions);
+    smt_forget_questions(&responder->questions);
+    smt_buffer_free(&responder->zones);
     smt_buffer_free(&responder->history);
 }
 
-static bool is_spent(SmtHost *host)
+static SmtSubject subject_of(const SmtResponder *responder)
 {
-    Budget *budget = host->context;
-
-    return ++budget->checks % 64 == 0 && smt_clock() > budget->deadline;
+    return (SmtSubject){responder->host, &responder->policy, &responder->history};
 }
 
-/* All that this phone could still be asked. */
-static unsigned everything(const SmtResponder *responder)
+/* What was worked out under other rules must not be handed out under these. */
+static bool load_rules(SmtResponder *responder)
 {
-    return HAS_UPPER | HAS_LOWER | HAS_LENGTH | (responder->policy.allow_retrieve ? HAS_PART : 0U);
-}
+    SmtBuffer zones = {.host = responder->host};
+    SmtPolicy policy;
 
-static bool measure(SmtMatcher *matcher, SmtTrace *trace, unsigned wanted, Question *question)
-{
-    if (wanted & HAS_PART) {
-        SmtMatch match;
-
-        if (!smt_match(matcher, trace, &match))
-            return false;
-        question->lower = question->upper = match.length;
-        smt_buffer_free(&question->bytes);
-        smt_put_bytes(&question->bytes, match.part.data, match.part.size);
-        smt_buffer_free(&match.part);
-    } else if (wanted & HAS_LENGTH) {
-        if (!smt_score(matcher, trace, &question->upper))
-            return false;
-        question->lower = question->upper;
-    } else if (!smt_bounds(matcher, trace, wanted & HAS_LOWER ? &question->lower : NULL,
-                           &question->upper)) {
+    if (!smt_load_policy(responder->ledger.store, &policy) ||
+        !smt_load_zones(responder->ledger.store, &zones, NULL)) {
+        smt_buffer_free(&zones);
         return false;
     }
-
-    question->known |= wanted;
-    if (question->lower == question->upper)
-        question->known |= HAS_UPPER | HAS_LOWER | HAS_LENGTH;
-    if (question->upper == 0) {
-        question->known |= HAS_PART;
-        smt_buffer_free(&question->bytes);
-    }
-    return !question->bytes.failed;
-}
-
-static void work_out(SmtResponder *responder, Question *question, unsigned wanted)
-{
-    if (question->failed || (question->known & wanted) == wanted)
-        return;
-
-    Budget budget = {.deadline = smt_clock() + MAX_WORK_MS};
-    SmtHost host = smt_heap_host();
-    SmtMatcher matcher = {0};
-    SmtQuery query;
-    SmtTrace trace;
-    host.cancelled = is_spent;
-    host.context = &budget;
-
-    bool parsed = smt_parse_request_body(&host, question->bytes.data, question->bytes.size, &query);
-    question->failed =
-        !parsed || !smt_matcher_init(&matcher, &query, smt_kernel(0)) ||
-        !smt_trace_open(&trace, &host, responder->history.data, responder->history.size) ||
-        !measure(&matcher, &trace, wanted, question);
-    question->reason = parsed ? SMT_FAILED : SMT_BAD_REQUEST;
-    smt_matcher_free(&matcher);
-    smt_query_free(&query);
-
-    if (host.status == SMT_ERROR_CANCELLED)
-        smt_set_error(responder->host, host.status, NULL, "it took over %d s", MAX_WORK_MS / 1000);
-    else if (host.status != SMT_OK)
-        smt_set_error(responder->host, host.status, NULL, "%s", host.message);
-    if (question->failed || (question->known & HAS_LENGTH && !responder->policy.allow_retrieve))
-        smt_buffer_free(&question->bytes);
+    if (!smt_same_policy(&policy, &responder->policy) || zones.size != responder->zones.size ||
+        (zones.size > 0 && memcmp(zones.data, responder->zones.data, zones.size) != 0))
+        smt_forget_questions(&responder->questions);
+    smt_buffer_free(&responder->zones);
+    responder->zones = zones;
+    responder->policy = policy;
+    return true;
 }
 
 /*
  * Every round of a query is answered from the history as of its first message. So before a newer
  * history replaces that one, all that could still be asked of it is worked out.
  */
+static bool reload(SmtResponder *responder)
+{
+    SmtStore *store = responder->ledger.store;
+    SmtBuffer *questions = &responder->questions;
+    bool loaded = smt_store_mark_read(store) && load_rules(responder);
+
+    for (size_t i = 0; loaded && i < questions->size / sizeof(SmtQuestion); i++)
+        smt_work_out_all(subject_of(responder), (SmtQuestion *)questions->data + i);
+
+    /* One more history would add to the phone's memory. */
+    smt_buffer_free(&responder->history);
+    if (!loaded)
+        smt_forget_questions(questions);
+    return loaded && smt_store_oldest(store, &responder->oldest) &&
+           smt_load_visible_history(store, &responder->policy, &responder->zones,
+                                    &responder->history);
+}
+
 static bool catch_up(SmtResponder *responder)
 {
+    SmtStore *store = responder->ledger.store;
+    bool changed;
+    size_t erased;
+
+    if (!smt_store_changed(store, &changed) ||
+        ((changed || responder->history.size == 0) && !reload(responder)))
+        return false;
+
+    int64_t expiry = smt_expiry(&responder->policy, responder->now().wall);
+    if (responder->oldest >= expiry)
+        return true;
+    smt_forget_questions(&responder->questions);
+    return smt_store_expire(store, expiry, &erased) && reload(responder);
+}
+
+bool smt_open_responder(SmtResponder *responder, SmtHost *host, SmtStore *store)
+{
+    *responder = smt_new_responder(host, (SmtBuffer){.host = host});
+    responder->ledger = (SmtLedger){store, smt_clock()};
+    return catch_up(responder);
+}
+
+bool smt_responder_tidy(SmtResponder *responder, bool *forgotten)
+{
+    SmtStore *store = responder->ledger.store;
+    SmtPolicy policy = responder->policy;
+    int64_t oldest = responder->oldest;
     bool changed = false;
 
-    if (responder->store && !smt_store_changed(responder->store, &changed))
-        return false;
-    if (!changed)
+    *forgotten = false;
+    if (!store)
         return true;
-    for (size_t i = 0; i < question_count(responder); i++)
-        work_out(responder, &questions(responder)[i], everything(responder));
 
-    /* Two histories would double the phone's memory. If the load fails, the next query retries. */
-    smt_buffer_free(&responder->history);
-    return smt_store_load(responder->store, &responder->history);
+    /* The history is left for the next request to load, as it may change every second. */
+    if (!smt_store_changed(store, &changed) ||
+        (changed && !(smt_store_was_forgotten(store, forgotten) &&
+                      smt_load_policy(store, &policy) && smt_store_oldest(store, &oldest))))
+        return false;
+    return *forgotten || oldest >= smt_expiry(&policy, responder->now().wall) ||
+           catch_up(responder);
 }
 
-static void make_room(SmtResponder *responder, size_t size)
+static SmtMessage error_reply(const Exchange *exchange, SmtReason reason, SmtRule rule)
 {
-    size_t count = question_count(responder);
-    size_t kept = 0;
+    SmtMessage reply = {.verb = SMT_ERR, .reason = reason, .rule = rule};
 
-    for (; kept < count && kept < MAX_QUESTIONS - 1; kept++) {
-        size += questions(responder)[count - 1 - kept].bytes.size;
-        if (size > MAX_REMEMBERED_BYTES)
-            break;
+    memcpy(reply.query_id, exchange->request.query_id, sizeof reply.query_id);
+    return reply;
+}
+
+/* Nothing leaves before it is in the log, and paid for. */
+static bool release(Exchange *exchange, SmtEntry entry, bool charge_query, uint32_t charge_privacy)
+{
+    SmtLedger *ledger = &exchange->responder->ledger;
+
+    entry.time = exchange->now.wall;
+    memcpy(entry.reply.query_id, exchange->request.query_id, sizeof entry.reply.query_id);
+    if (ledger->store &&
+        !smt_ledger_record(ledger, exchange->now, &entry, charge_query, charge_privacy))
+        return false;
+    exchange->reply = entry.reply;
+    return true;
+}
+
+static SmtEntry entry_for_query(const Exchange *exchange, SmtMessage reply)
+{
+    return (SmtEntry){0, exchange->digest, (const char *)exchange->description.data,
+                      smt_query_size(&exchange->query), reply};
+}
+
+/* The day's budget that an answer would overdraw, if any. */
+static bool check_budgets(const Exchange *exchange, uint32_t cost, SmtRule *broken)
+{
+    const SmtResponder *responder = exchange->responder;
+    SmtSpending spent = {0};
+
+    if (responder->ledger.store && !smt_ledger_spending(&responder->ledger, exchange->now, &spent))
+        return false;
+    *broken = SMT_RULE_NONE;
+    if ((double)spent.queries + 1 > responder->policy.daily_queries)
+        *broken = SMT_RULE_QUERIES;
+    else if (cost > 0 && (double)(spent.privacy + cost) >
+                             round(responder->policy.daily_privacy * SMT_COST_UNIT))
+        *broken = SMT_RULE_PRIVACY;
+    return true;
+}
+
+static void refuse_query(Exchange *exchange, SmtRule rule)
+{
+    release(exchange, entry_for_query(exchange, error_reply(exchange, SMT_DENIED, rule)), false, 0);
+}
+
+/* The zone's offsets stay out of the digest, or changing them would make a question new. */
+static bool look_up(Exchange *exchange)
+{
+    const SmtLedger *ledger = &exchange->responder->ledger;
+    SmtBuffer bytes = {.host = exchange->query.host};
+
+    smt_put_fixed(&bytes, exchange->request.count.length, 4);
+    smt_put_fixed(&bytes, exchange->request.count.days, 4);
+    smt_put_query(&bytes, &exchange->query);
+    smt_describe_question(&exchange->description, &exchange->request, &exchange->query);
+    smt_put_fixed(&exchange->description, 0, 1);
+
+    bool found = !bytes.failed && !exchange->description.failed &&
+                 smt_store_digest(ledger->store, bytes.data, bytes.size, &exchange->digest) &&
+                 smt_ledger_earlier(ledger, &exchange->digest, exchange->request.query_id,
+                                    &exchange->earlier);
+    smt_buffer_free(&bytes);
+    return found;
+}
+
+/* Reads the request's query and puts it to the policy. If that is false, the reply is settled. */
+static bool admit(Exchange *exchange, SmtHost *working)
+{
+    const SmtMessage *request = &exchange->request;
+    const SmtResponder *responder = exchange->responder;
+    SmtRule broken;
+
+    if (!smt_parse_request_body(working, request->body, request->body_size, &exchange->query)) {
+        release(exchange,
+                (SmtEntry){.question = "a query that cannot be read",
+                           .reply = error_reply(exchange, SMT_BAD_REQUEST, SMT_RULE_NONE)},
+                false, 0);
+        return false;
     }
-    if (kept == count)
+    if ((responder->ledger.store && !look_up(exchange)) ||
+        !smt_judge(&responder->policy, request, &exchange->query, &broken))
+        return false;
+    if (broken != SMT_RULE_NONE)
+        refuse_query(exchange, broken);
+    return broken == SMT_RULE_NONE;
+}
+
+/* With noise at that cost, unless it is 0. */
+static bool cast_vote(const Exchange *exchange, uint32_t cost, SmtVote *vote)
+{
+    const SmtResponder *responder = exchange->responder;
+    uint64_t random;
+
+    *vote = (SmtVote){false, 0};
+    if (!smt_work_out_ride(subject_of(responder), &exchange->query, exchange->request.count,
+                           &vote->rides))
+        return false;
+    if (cost == 0)
+        return true;
+    if (responder->entropy(&random, sizeof random) != 0)
+        return smt_fail(responder->host, SMT_ERROR_ARGUMENT, NULL, "it has no random numbers");
+    *vote = smt_randomise(vote->rides, cost, random);
+    return true;
+}
+
+static void answer_count(Exchange *exchange)
+{
+    const SmtResponder *responder = exchange->responder;
+    const SmtEarlier *earlier = &exchange->earlier;
+    SmtMessage reply = {.verb = SMT_RIDES, .vote = earlier->vote};
+    bool has_vote = earlier->has_vote;
+    uint32_t cost = 0;
+    SmtRule broken = SMT_RULE_NONE;
+
+    /* Fresh noise on the same question could be averaged away. */
+    if (!has_vote && responder->policy.answers == SMT_ANSWER_COUNTS) {
+        if (!smt_ledger_noisy_vote(&responder->ledger, &exchange->digest, &reply.vote))
+            return;
+        has_vote = reply.vote.cost > 0;
+        cost = has_vote ? 0 : (uint32_t)round(responder->policy.privacy_cost * SMT_COST_UNIT);
+    }
+    if (!earlier->has_vote && !check_budgets(exchange, cost, &broken))
         return;
-    for (size_t i = 0; i < count - kept; i++)
-        smt_buffer_free(&questions(responder)[i].bytes);
-    responder->questions.size = kept * sizeof(Question);
-    memmove(questions(responder), questions(responder) + count - kept, responder->questions.size);
+    if (broken != SMT_RULE_NONE)
+        refuse_query(exchange, broken);
+    else if (has_vote || cast_vote(exchange, cost, &reply.vote))
+        release(exchange, entry_for_query(exchange, reply), !earlier->is_charged, cost);
+    else
+        release(exchange, entry_for_query(exchange, exchange->reply), !earlier->is_charged, 0);
 }
 
-static Question *remember(SmtResponder *responder, const SmtMessage *request)
+/* An id that was paid for is free, so it must not tell any more than it could have then. */
+static SmtQuestion *take_on(Exchange *exchange)
 {
-    Question question = {.bytes = {.host = responder->host}};
+    SmtResponder *responder = exchange->responder;
+    const SmtEarlier *earlier = &exchange->earlier;
+    SmtQuestion question = {.lower = earlier->lower,
+                            .upper = earlier->upper,
+                            .may_retrieve = responder->policy.retrieve && !earlier->is_charged,
+                            .bytes = {.host = responder->host},
+                            .is_charged = earlier->is_charged,
+                            .is_resumed = earlier->is_charged,
+                            .digest = exchange->digest,
+                            .points = smt_query_size(&exchange->query),
+                            .description = exchange->description};
 
-    if (!catch_up(responder))
-        return NULL;
-    make_room(responder, request->body_size);
-    memcpy(question.id, request->query_id, sizeof question.id);
-    smt_put_bytes(&question.bytes, request->body, request->body_size);
-    if (!question.bytes.failed)
-        smt_put_bytes(&responder->questions, &question, sizeof question);
-    if (question.bytes.failed || responder->questions.failed) {
-        smt_buffer_free(&question.bytes);
-        responder->questions.failed = false;
-        return NULL;
-    }
-    return &questions(responder)[question_count(responder) - 1];
+    exchange->description = (SmtBuffer){.host = responder->host};
+    memcpy(question.id, exchange->request.query_id, sizeof question.id);
+    smt_put_bytes(&question.bytes, exchange->request.body, exchange->request.body_size);
+    return smt_remember(&responder->questions, &question);
 }
 
-static Question *recall(const SmtResponder *responder, const char *id)
-{
-    for (size_t i = question_count(responder); i > 0; i--) {
-        if (strcmp(questions(responder)[i - 1].id, id) == 0)
-            return &questions(responder)[i - 1];
-    }
-    return NULL;
-}
-
-static void answer(SmtResponder *responder, Question *question, SmtVerb verb, SmtMessage *reply)
+static SmtMessage reply_to(const Exchange *exchange, SmtQuestion *question)
 {
     static const struct {
         unsigned wanted;
         SmtVerb reply;
-    } forms[] = {[SMT_UB] = {HAS_UPPER, SMT_BOUNDS},
-                 [SMT_UB_LB] = {HAS_UPPER | HAS_LOWER, SMT_BOUNDS},
-                 [SMT_LCSS] = {HAS_LENGTH, SMT_VAL},
-                 [SMT_RETR] = {HAS_PART, SMT_TRAJ}};
+    } forms[] = {[SMT_UB] = {SMT_HAS_UPPER, SMT_BOUNDS},
+                 [SMT_UB_LB] = {SMT_HAS_UPPER | SMT_HAS_LOWER, SMT_BOUNDS},
+                 [SMT_LCSS] = {SMT_HAS_LENGTH, SMT_VAL},
+                 [SMT_RETR] = {SMT_HAS_PART, SMT_TRAJ}};
+    SmtVerb verb = exchange->request.verb;
 
-    work_out(responder, question, forms[verb].wanted);
-    if (question->failed) {
-        reply->reason = question->reason;
+    smt_work_out(subject_of(exchange->responder), question, forms[verb].wanted);
+    if (question->failed)
+        return error_reply(exchange, question->reason, SMT_RULE_NONE);
+    return (SmtMessage){.verb = forms[verb].reply,
+                        .upper = question->upper,
+                        .lower = verb == SMT_UB ? 0 : question->lower,
+                        .body = question->bytes.data,
+                        .body_size = verb == SMT_RETR ? question->bytes.size : 0};
+}
+
+static void answer_question(Exchange *exchange, SmtQuestion *question)
+{
+    SmtEntry entry = {0, question->digest, (const char *)question->description.data,
+                      question->points, exchange->reply};
+    SmtRule broken = SMT_RULE_NONE;
+
+    if (!question->is_charged && !check_budgets(exchange, 0, &broken))
+        return;
+    if (broken != SMT_RULE_NONE) {
+        entry.reply = error_reply(exchange, SMT_DENIED, broken);
+        release(exchange, entry, false, 0);
         return;
     }
-    reply->verb = forms[verb].reply;
-    reply->upper = question->upper;
-    reply->lower = verb == SMT_UB ? 0 : question->lower;
-    if (verb == SMT_RETR) {
-        reply->body = question->bytes.data;
-        reply->body_size = question->bytes.size;
+    entry.reply = reply_to(exchange, question);
+    question->is_charged |= release(exchange, entry, !question->is_charged, 0);
+}
+
+static void settle(Exchange *exchange, SmtHost *working)
+{
+    SmtResponder *responder = exchange->responder;
+    SmtVerb verb = exchange->request.verb;
+    SmtQuestion *question =
+        verb == SMT_COUNT ? NULL : smt_recall(&responder->questions, exchange->request.query_id);
+
+    if (verb == SMT_RETR && !responder->policy.retrieve) {
+        release(exchange,
+                (SmtEntry){.question = "the matched part",
+                           .reply = error_reply(exchange, SMT_DENIED, SMT_RULE_RETRIEVE)},
+                false, 0);
+    } else if (verb == SMT_RETR ? !question || !question->may_retrieve
+                                : !question && exchange->request.body_size == 0) {
+        exchange->reply = error_reply(exchange, SMT_UNKNOWN_QUERY, SMT_RULE_NONE);
+    } else if (question || admit(exchange, working)) {
+        if (verb == SMT_COUNT)
+            answer_count(exchange);
+        else if (question || (question = take_on(exchange)))
+            answer_question(exchange, question);
     }
 }
 
 bool smt_respond(SmtResponder *responder, const void *bytes, size_t size, SmtMessage *reply)
 {
-    SmtMessage request;
+    Exchange exchange = {.responder = responder,
+                         .description = {.host = responder->host},
+                         .earlier = {.upper = UINT32_MAX}};
 
     responder->host->status = SMT_OK;
-    if (!smt_parse_message(bytes, size, &request) || request.verb < SMT_UB ||
-        request.verb > SMT_RETR)
+    if (!smt_parse_message(bytes, size, &exchange.request) || exchange.request.verb < SMT_UB ||
+        exchange.request.verb > SMT_COUNT)
         return false;
-    *reply = (SmtMessage){.verb = SMT_ERR, .reason = SMT_UNKNOWN_QUERY};
-    memcpy(reply->query_id, request.query_id, sizeof reply->query_id);
-    if (request.verb == SMT_RETR && !responder->policy.allow_retrieve) {
-        reply->reason = SMT_DENIED;
-        return true;
-    }
+    exchange.reply = error_reply(&exchange, SMT_FAILED, SMT_RULE_NONE);
+    if (!responder->ledger.store || catch_up(responder)) {
+        SmtWorkBudget budget;
+        SmtHost working = smt_working_host(&budget);
 
-    Question *question = recall(responder, request.query_id);
-    if (!question && request.verb != SMT_RETR && request.body_size > 0) {
-        question = remember(responder, &request);
-        reply->reason = SMT_FAILED;
+        exchange.now = responder->now();
+        exchange.query = smt_new_query(&working, SMT_ROUTE, 0);
+        settle(&exchange, &working);
+        smt_query_free(&exchange.query);
+        smt_buffer_free(&exchange.description);
+        smt_end_work(&working, responder->host);
     }
-    if (question)
-        answer(responder, question, request.verb, reply);
+    *reply = exchange.reply;
     return true;
 }

@@ -2,24 +2,32 @@
 #ifndef SMT_RESPONDER_H
 #define SMT_RESPONDER_H
 
-#include "agent/store.h"
-#include "core/wire/message.h"
-
-typedef struct {
-    bool allow_retrieve;
-} SmtPolicy;
+#include "agent/ledger.h"
+#include "core/privacy/policy.h"
 
 typedef struct {
     SmtHost *host;
     SmtPolicy policy;
-    SmtBuffer history; /* a stored trace */
-    SmtStore *store;   /* to reload it from when that changes, or NULL */
+    SmtBuffer zones;     /* SmtZone */
+    SmtBuffer history;   /* a stored trace of what the policy leaves; empty after a failure */
+    int64_t oldest;      /* the time of the store's first fix */
+    SmtLedger ledger;    /* its store may be NULL */
+    SmtBuffer questions; /* SmtQuestion */
 
-    SmtBuffer questions; /* the latest queries, oldest first */
+    /* The system's, unless a test sets its own. */
+    SmtNow (*now)(void);
+    int (*entropy)(void *bytes, size_t size);
 } SmtResponder;
 
-/* Takes over the history. The store stays the caller's. */
-SmtResponder smt_new_responder(SmtHost *host, SmtPolicy policy, SmtBuffer history, SmtStore *store);
+/* Answers everything from a history, which it takes over, and keeps no log. */
+SmtResponder smt_new_responder(SmtHost *host, SmtBuffer history);
+
+/*
+ * Answers from a store under its policy, and follows changes to both. The store stays the
+ * caller's, and has the same host. Free the responder whether this fails or not.
+ */
+bool smt_open_responder(SmtResponder *responder, SmtHost *host, SmtStore *store);
+
 void smt_responder_free(SmtResponder *responder);
 
 /*
@@ -27,5 +35,8 @@ void smt_responder_free(SmtResponder *responder);
  * next call. If the reply says that the phone failed, the host says why, the first time.
  */
 bool smt_respond(SmtResponder *responder, const void *bytes, size_t size, SmtMessage *reply);
+
+/* Call now and then. Erases what has grown too old, and tells if the owner has erased it all. */
+bool smt_responder_tidy(SmtResponder *responder, bool *forgotten);
 
 #endif

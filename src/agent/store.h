@@ -14,11 +14,30 @@ typedef enum {
 /* The host must outlive the store, and takes the errors of every call on it. */
 SmtStore *smt_store_open(SmtHost *host, const char *path, SmtStoreMode mode);
 
+/* A new one that ends when it is closed. */
+SmtStore *smt_store_in_memory(SmtHost *host);
+
 /* Drops what was not committed. Takes NULL. */
 void smt_store_close(SmtStore *store);
 
 /* Lower-case letters and digits, drawn at random when the store was made. */
 const char *smt_store_device_id(const SmtStore *store);
+
+typedef struct {
+    uint8_t bytes[32];
+} SmtDigest;
+
+/* A hash under the store's secret: nobody else can work one out, or make two collide. */
+bool smt_store_digest(SmtStore *store, const void *bytes, size_t size, SmtDigest *digest);
+
+/*
+ * Erases all but the policy's settings, overwriting the bytes, and draws a new id. The policy then
+ * answers nothing.
+ */
+bool smt_store_forget(SmtStore *store);
+
+/* Whether another connection has done that since this one was opened. */
+bool smt_store_was_forgotten(SmtStore *store, bool *forgotten);
 
 /* *value is NULL if the key is not set, and otherwise the caller's to smt_free. */
 bool smt_store_get(SmtStore *store, const char *key, char **value);
@@ -45,7 +64,17 @@ bool smt_refuse_full_store(SmtHost *host);
 /* The whole history as one stored trace, cut at SMT_DEFAULT_MAX_GAP. The caller frees it. */
 bool smt_store_load(SmtStore *store, SmtBuffer *trace);
 
-/* Whether another connection has committed anything since the last load. Reads no history. */
+/* The time of the first fix, or INT64_MAX. */
+bool smt_store_oldest(SmtStore *store, int64_t *time);
+
+/* Erases the trips that start before a time, and counts their fixes. Not between begin and commit.
+ */
+bool smt_store_expire(SmtStore *store, int64_t time, size_t *erased);
+
+/* Mark before reading: a commit in between then costs another read, and is never missed. */
+bool smt_store_mark_read(SmtStore *store);
+
+/* Whether another connection has committed anything since the last mark. */
 bool smt_store_changed(SmtStore *store, bool *changed);
 
 /*

@@ -26,14 +26,18 @@ static bool identify(SmtHost *host, SmtStore *store, SmtInvitation *invitation, 
                     "no broker given, and the store has joined no crowd");
 }
 
-static int serve_store(SmtHost *host, SmtStore *store, SmtPolicy policy, SmtPhone *phone)
+static int serve_store(SmtHost *host, SmtStore *store, SmtPhone *phone)
 {
     char description[SMT_MAX_NAME_SIZE + 16];
-    SmtBuffer history;
 
-    if (!smt_check_name(host, "device id", phone->device) || !smt_store_load(store, &history))
+    if (!smt_check_name(host, "device id", phone->device) ||
+        !smt_open_responder(&phone->responder, host, store)) {
+        smt_responder_free(&phone->responder);
         return smt_report_failure(host);
-    phone->responder = smt_new_responder(host, policy, history, store);
+    }
+    if (phone->responder.policy.answers == SMT_ANSWER_NOTHING)
+        smt_complain("'smarttrace policy --answers' changes that.",
+                     "the phone's policy is to answer nothing");
     snprintf(description, sizeof description, "device %s", phone->device);
     return smt_serve(phone, 1, description);
 }
@@ -42,7 +46,6 @@ static int run(int argc, char **argv)
 {
     static const struct option known[] = {{"store", required_argument, NULL, 's'},
                                           {"screen-name", required_argument, NULL, 'n'},
-                                          {"allow-retrieve", no_argument, NULL, 'r'},
                                           SMT_BROKER_OPTIONS,
                                           SMT_LAST_OPTIONS};
     const SmtCommand *command = &smt_agent_command;
@@ -50,7 +53,6 @@ static int run(int argc, char **argv)
     SmtEndpoint endpoint = {0};
     SmtInvitation invitation;
     SmtPhone phone = {.endpoint = &endpoint};
-    SmtPolicy policy = {0};
     const char *path = "";
 
     for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
@@ -58,8 +60,6 @@ static int run(int argc, char **argv)
             path = optarg;
         else if (option == 'n')
             phone.screen_name = optarg;
-        else if (option == 'r')
-            policy.allow_retrieve = true;
         else
             smt_take_broker_option(option, &endpoint);
     }
@@ -81,7 +81,7 @@ static int run(int argc, char **argv)
 
     SmtStore *store = smt_store_open(&host, path, SMT_STORE_EXISTING);
     int status = store && identify(&host, store, &invitation, &phone)
-                     ? serve_store(&host, store, policy, &phone)
+                     ? serve_store(&host, store, &phone)
                      : smt_report_failure(&host);
     smt_store_close(store);
     return status;
@@ -92,11 +92,10 @@ const SmtCommand smt_agent_command = {
     .summary = "join a crowd, and answer its queries from a phone's store",
     .help = "Usage: smarttrace agent --store STORE [--broker URL] [OPTION]...\n\n"
             "Keeps one phone online, under the random id in its store, until it is stopped. It\n"
-            "answers with scores only, sees what is imported meanwhile, and reconnects by itself.\n"
+            "answers as 'smarttrace policy' allows, sees new imports, and reconnects by itself.\n"
             "It prints a line starting with \"ready\" when it is online. Without --broker, it\n"
             "takes the broker, the login and the id that 'smarttrace join' kept in the store.\n\n"
             "  --store STORE         the phone's store, made by smarttrace import\n" SMT_BROKER_HELP
-            "  --screen-name NAME    a name to show beside the id\n"
-            "  --allow-retrieve      also hand over the part of a trip that matched a query\n",
+            "  --screen-name NAME    a name to show beside the id\n",
     .run = run,
 };

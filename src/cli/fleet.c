@@ -2,50 +2,89 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "agent/settings.h"
 #include "cli/histories.h"
 #include "cli/input.h"
 #include "cli/serve.h"
 
-static int serve_histories(SmtHost *host, const SmtEndpoint *endpoint, SmtHistories *histories)
+/* Under a policy, a phone needs a store for its secret, its log and its budgets. */
+static bool equip(SmtHost *host, const SmtPolicy *policy, SmtBuffer *history, SmtPhone *phone)
 {
-    char description[80];
-
-    for (size_t i = 0; i < histories->count; i++) {
-        if (!smt_check_name(host, "device id", histories->items[i].device))
-            return smt_report_failure(host);
+    if (!policy) {
+        phone->responder = smt_new_responder(host, *history);
+        *history = (SmtBuffer){.host = host};
+        return true;
     }
 
-    SmtPhone *phones = smt_allocate(host, histories->count, sizeof *phones);
-    if (!phones)
-        return smt_report_failure(host);
-    for (size_t i = 0; i < histories->count; i++) {
-        SmtHistory *history = &histories->items[i];
+    SmtStore *store = phone->responder.ledger.store = smt_store_in_memory(host);
+    SmtBuffer fixes = {.host = host};
+    SmtTrace trace;
+    size_t added;
+    bool filled = store && smt_trace_open(&trace, host, history->data, history->size) &&
+                  smt_trace_fixes(&trace, &fixes) && smt_store_begin(store) &&
+                  smt_store_add(store, (SmtFix *)fixes.data, trace.fix_count, &added) &&
+                  smt_save_policy(store, policy) && smt_store_commit(store);
+    smt_buffer_free(&fixes);
+    smt_buffer_free(history);
+    return filled && smt_open_responder(&phone->responder, host, store);
+}
 
+static int serve_histories(SmtHost *host, const SmtEndpoint *endpoint, const SmtPolicy *policy,
+                           SmtHistories *histories)
+{
+    SmtPhone *phones = smt_allocate(host, histories->count, sizeof *phones);
+    char description[80];
+    bool going = phones;
+
+    for (size_t i = 0; going && i < histories->count; i++) {
         phones[i].endpoint = endpoint;
-        phones[i].device = history->device;
-        phones[i].responder =
-            smt_new_responder(host, (SmtPolicy){.allow_retrieve = true}, history->trace, NULL);
-        history->trace = (SmtBuffer){.host = host};
+        phones[i].device = histories->items[i].device;
+        going = smt_check_name(host, "device id", phones[i].device) &&
+                equip(host, policy, &histories->items[i].trace, &phones[i]);
     }
     snprintf(description, sizeof description, "%llu phone%s with %llu fix%s",
              SMT_COUNTED(histories->count, "s"), SMT_COUNTED(histories->fix_count, "es"));
 
-    int status = smt_serve(phones, histories->count, description);
+    int status =
+        going ? smt_serve(phones, histories->count, description) : smt_report_failure(host);
+    for (size_t i = 0; phones && i < histories->count && phones[i].endpoint; i++) {
+        smt_responder_free(&phones[i].responder);
+        smt_store_close(phones[i].responder.ledger.store);
+    }
     smt_free(host, phones);
     return status;
 }
 
+static bool take_policy(SmtHost *host, char *text, SmtPolicy *policy)
+{
+    if (strcmp(text, "defaults") == 0)
+        return true;
+
+    const SmtSetting *setting = smt_find_setting(host, strsep(&text, "="));
+    return setting && smt_parse_setting(host, setting, text ? text : "", policy);
+}
+
 static int run(int argc, char **argv)
 {
-    static const struct option known[] = {SMT_BROKER_OPTIONS, SMT_INPUT_OPTIONS, SMT_LAST_OPTIONS};
+    static const struct option known[] = {{"policy", required_argument, NULL, 'p'},
+                                          SMT_BROKER_OPTIONS,
+                                          SMT_INPUT_OPTIONS,
+                                          SMT_LAST_OPTIONS};
     const SmtCommand *command = &smt_fleet_command;
     SmtHost host = smt_heap_host();
     SmtEndpoint endpoint = {0};
     SmtReadOptions options = {0};
+    SmtPolicy policy = smt_default_policy;
+    bool has_policy = false;
     SmtHistories histories;
 
     for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
-        if (!smt_take_broker_option(option, &endpoint))
+        has_policy |= option == 'p';
+        if (option == 'p' && !take_policy(&host, optarg, &policy)) {
+            smt_report_failure(&host);
+            return SMT_EXIT_USAGE;
+        }
+        if (option != 'p' && !smt_take_broker_option(option, &endpoint))
             smt_take_input_option(command, option, &options);
     }
     if (optind == argc)
@@ -54,7 +93,7 @@ static int run(int argc, char **argv)
     if (!smt_load_histories(&host, &options, argv + optind, &histories))
         return EXIT_FAILURE;
 
-    int status = serve_histories(&host, &endpoint, &histories);
+    int status = serve_histories(&host, &endpoint, has_policy ? &policy : NULL, &histories);
     smt_histories_free(&histories);
     return status;
 }
@@ -64,8 +103,12 @@ const SmtCommand smt_fleet_command = {
     .summary = "run many phones from files, for demos and experiments",
     .help = "Usage: smarttrace fleet [OPTION]... PATH... --broker URL\n\n"
             "Runs a phone for each file or subfolder of a folder, named after it, or for each\n"
-            "value of a CSV file's device column. Each has its own connection, answers every\n"
-            "query, and hands over matched parts. It prints a line starting with \"ready\" when\n"
-            "all are online, and runs until it is stopped.\n\n" SMT_BROKER_HELP "\n" SMT_INPUT_HELP,
+            "value of a CSV file's device column. Each has its own connection and, unless told\n"
+            "otherwise, answers every query and hands over matched parts. It prints a line\n"
+            "starting with \"ready\" when all are online, and runs until it is "
+            "stopped.\n\n" SMT_BROKER_HELP
+            "  --policy defaults     give every phone the default policy instead of an open one\n"
+            "  --policy NAME=VALUE   the same, but for this setting of 'smarttrace policy'\n"
+            "\n" SMT_INPUT_HELP,
     .run = run,
 };

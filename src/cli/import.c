@@ -2,14 +2,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "agent/store.h"
 #include "cli/input.h"
+#include "cli/owner.h"
 #include "core/trace/builder.h"
+
+/*
+ * Files wait in memory, packed, until all are read or they take this much. The store is locked
+ * from then on, and an agent cannot answer while it cannot write its log.
+ */
+#define MAX_WAITING_BYTES (16 << 20)
 
 typedef struct {
     const char *store_path;
     const char *chosen_device; /* or NULL */
-    SmtStore *store;           /* opened for the first fixes, so that a typo makes no store */
+    SmtStore *store;           /* opened late, so that a typo makes no store */
+    SmtBuffer waiting;         /* a size_t and then a stored trace, for each file */
 
     SmtBuffer fixes;       /* of the current file */
     SmtBuffer file_device; /* of its first fix */
@@ -48,31 +55,64 @@ static bool keep_fix(SmtReading *reading, const char *device, const SmtFix *fix)
     return !import->fixes.failed && check_one_device(import, device);
 }
 
+static bool add_fixes(Import *import)
+{
+    size_t count = import->fixes.size / sizeof(SmtFix);
+    size_t added;
+
+    if (!smt_store_add(import->store, (SmtFix *)import->fixes.data, count, &added))
+        return false;
+    import->added += added;
+    import->known += count - added;
+    import->fixes.size = 0;
+    return true;
+}
+
+static bool set_aside(SmtHost *host, Import *import)
+{
+    SmtBuffer trace;
+
+    if (!smt_trace_build(host, (SmtFix *)import->fixes.data, import->fixes.size / sizeof(SmtFix),
+                         SMT_ENDLESS_GAP, &trace))
+        return false;
+    smt_put_bytes(&import->waiting, &trace.size, sizeof trace.size);
+    smt_put_bytes(&import->waiting, trace.data, trace.size);
+    smt_buffer_free(&trace);
+    import->fixes.size = 0;
+    return !import->waiting.failed;
+}
+
 static bool open_store(SmtHost *host, Import *import)
 {
     import->store = smt_store_open(host, import->store_path, SMT_STORE_CREATE);
-    return import->store && smt_store_begin(import->store);
+
+    bool going = import->store && smt_store_begin(import->store);
+    for (size_t at = 0, size; going && at < import->waiting.size; at += sizeof size + size) {
+        SmtTrace trace;
+
+        memcpy(&size, import->waiting.data + at, sizeof size);
+        going = smt_trace_open(&trace, host, import->waiting.data + at + sizeof size, size) &&
+                smt_trace_fixes(&trace, &import->fixes) && add_fixes(import);
+    }
+    smt_buffer_free(&import->waiting);
+    return going;
 }
 
 static bool add_file(SmtReading *reading)
 {
     Import *import = reading->sink.context;
-    SmtFix *fixes = (SmtFix *)import->fixes.data;
-    size_t count = import->fixes.size / sizeof *fixes;
-    size_t added;
+    SmtHost *host = reading->host;
 
-    if (count == 0)
+    if (import->fixes.size == 0)
         return true;
-    smt_sort_fixes(fixes, count);
-    if (!(import->store || open_store(reading->host, import)) ||
-        !smt_store_add(import->store, fixes, count, &added)) {
-        reading->path = NULL; /* the input is not to blame */
-        return false;
-    }
-    import->added += added;
-    import->known += count - added;
-    import->fixes.size = import->file_device.size = 0;
-    return true;
+    smt_sort_fixes((SmtFix *)import->fixes.data, import->fixes.size / sizeof(SmtFix));
+    import->file_device.size = 0;
+    if (import->store ? add_fixes(import)
+                      : set_aside(host, import) &&
+                            (import->waiting.size < MAX_WAITING_BYTES || open_store(host, import)))
+        return true;
+    reading->path = NULL; /* the input is not to blame */
+    return false;
 }
 
 static void print_summary(const Import *import, const SmtReading *reading)
@@ -96,20 +136,20 @@ static int import_paths(SmtHost *host, Import *import, const SmtReadOptions *opt
                           .sink = {.fix = keep_fix, .end_file = add_file, .context = import}};
 
     if (!smt_read_input(&reading, paths)) {
-        if (import->added > 0)
+        if (import->added > 0 || import->waiting.size > 0)
             smt_complain(NULL, "nothing was added to %s", import->store_path);
         return EXIT_FAILURE;
     }
-    if (!import->store) {
+    if (!import->store && import->waiting.size == 0) {
         smt_complain("'smarttrace convert' shows the devices' names in its first column.",
                      "no fixes of device \"%s\" among the %llu that were read",
                      import->chosen_device, (unsigned long long)reading.fixes);
         return EXIT_FAILURE;
     }
-    if (!smt_store_commit(import->store))
+    if (!(import->store || open_store(host, import)) || !smt_store_commit(import->store))
         return smt_report_failure(host);
     print_summary(import, &reading);
-    return EXIT_SUCCESS;
+    return smt_erase_expired(import->store) ? EXIT_SUCCESS : smt_report_failure(host);
 }
 
 static int run(int argc, char **argv)
@@ -120,7 +160,8 @@ static int run(int argc, char **argv)
                                           SMT_LAST_OPTIONS};
     const SmtCommand *command = &smt_import_command;
     SmtHost host = smt_heap_host();
-    Import import = {.fixes = {.host = &host}, .file_device = {.host = &host}};
+    Import import = {
+        .waiting = {.host = &host}, .fixes = {.host = &host}, .file_device = {.host = &host}};
     SmtReadOptions options = {0};
 
     for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
@@ -138,6 +179,7 @@ static int run(int argc, char **argv)
 
     int status = import_paths(&host, &import, &options, argv + optind);
     smt_store_close(import.store);
+    smt_buffer_free(&import.waiting);
     smt_buffer_free(&import.fixes);
     smt_buffer_free(&import.file_device);
     return status;

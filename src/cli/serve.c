@@ -78,6 +78,8 @@ static void tell(SmtPhone *phone, SmtEvent event, const char *reason)
     Service *service = phone->context;
     const SmtNode *node = smt_phone_node(phone);
 
+    if (event == SMT_WAS_FORGOTTEN)
+        is_stopping = true;
     if (event == SMT_CAME_ONLINE || service->failed ||
         strncmp(reason, service->complaint, sizeof service->complaint - 1) == 0)
         return;
@@ -85,7 +87,11 @@ static void tell(SmtPhone *phone, SmtEvent event, const char *reason)
 
     /* A login that never worked will not start to, but a refusal later on may pass. */
     service->failed = event == SMT_WAS_REFUSED && !service->has_been_ready;
-    if (event == SMT_FAILED_QUERY)
+    if (event == SMT_WAS_FORGOTTEN)
+        smt_complain(NULL, "%s leaves the crowd: %s", phone->device, reason);
+    else if (event == SMT_FAILED_STORE)
+        smt_complain(phone->responder.host->hint, "%s", reason);
+    else if (event == SMT_FAILED_QUERY)
         smt_complain(NULL, "%s could not answer a query: %s", phone->device, reason);
     else if (service->failed && phone->link.is_distrusted)
         smt_complain(phone->link.failure.hint, "cannot trust the broker at %s port %d: %s",

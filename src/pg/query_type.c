@@ -15,7 +15,8 @@ static void decode(SmtQuery *query, SmtHost *host, Datum value)
 void smt_open_query(SmtQuery *query, SmtHost *host, Datum value)
 {
     decode(query, host, value);
-    smt_load_shifts(query);
+    if (smt_window_is_local(&query->window))
+        smt_load_shifts(&query->window, query->zone);
 }
 
 Datum smt_query_datum(const SmtQuery *query)

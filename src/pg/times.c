@@ -149,19 +149,16 @@ void smt_take_window(FunctionCallInfo fcinfo, int first, SmtQuery *query)
     strlcpy(query->zone, pg_get_timezone_name(zone), sizeof query->zone);
 }
 
-void smt_load_shifts(SmtQuery *query)
+void smt_load_shifts(SmtWindow *window, const char *zone_name)
 {
-    SmtWindow *window = &query->window;
     SmtSpan span = window->during;
 
-    if (!smt_window_is_local(window))
-        return;
     if (span.start == SMT_ALL_TIME.start)
         span.start = Min(OPEN_START, span.end);
     if (span.end == SMT_ALL_TIME.end)
         span.end = Max(OPEN_END, span.start);
 
-    const pg_tz *zone = find_zone(query->zone);
+    const pg_tz *zone = find_zone(zone_name);
     for (pg_time_t time = Max(span.start - 1000, SMT_TIME_MIN) / 1000; time * 1000 <= span.end;) {
         pg_time_t next;
         long offset;
@@ -171,7 +168,7 @@ void smt_load_shifts(SmtQuery *query)
             pg_next_dst_boundary(&time, &offset, &is_summer, &next, &next_offset, &is_summer, zone);
 
         if (found < 0)
-            elog(ERROR, "could not read the offsets of time zone \"%s\"", query->zone);
+            elog(ERROR, "could not read the offsets of time zone \"%s\"", zone_name);
         smt_put_bytes(&window->shifts, &(SmtShift){time, offset}, sizeof(SmtShift));
         if (found == 0)
             break;

@@ -19,7 +19,7 @@ char *smt_interval_text(const Interval *interval);
 /* Sets a query's window from the five arguments that start at this one. */
 void smt_take_window(FunctionCallInfo fcinfo, int first, SmtQuery *query);
 
-/* Looks up the offsets of the query's time zone. */
-void smt_load_shifts(SmtQuery *query);
+/* Looks up the offsets of a time zone, for the window's period. */
+void smt_load_shifts(SmtWindow *window, const char *zone_name);
 
 #endif

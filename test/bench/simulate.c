@@ -32,6 +32,15 @@ static Phone *phones;
 static size_t phone_count;
 static Costs costs;
 
+/* Without retrieval, it need not keep a query whose score it knows. */
+static SmtResponder new_responder(SmtBuffer history)
+{
+    SmtResponder responder = smt_new_responder(&host, history);
+
+    responder.policy.retrieve = false;
+    return responder;
+}
+
 static double cpu_seconds(void)
 {
     return seconds_on(CLOCK_PROCESS_CPUTIME_ID);
@@ -156,8 +165,7 @@ static void forget_queries(void)
     for (size_t i = 0; i < phone_count; i++) {
         phones[i].responder.history = (SmtBuffer){.host = &host};
         smt_responder_free(&phones[i].responder);
-        phones[i].responder =
-            smt_new_responder(&host, (SmtPolicy){0}, phones[i].history->trace, NULL);
+        phones[i].responder = new_responder(phones[i].history->trace);
     }
 }
 
@@ -189,9 +197,8 @@ int main(int argc, char **argv)
     phones = smt_allocate(&host, phone_count, sizeof *phones);
     need(&host, phones);
     for (size_t i = 0; i < phone_count; i++)
-        phones[i] = (Phone){&histories[i],
-                            smt_new_responder(&host, (SmtPolicy){0}, histories[i].trace, NULL),
-                            .reply = {.host = &host}};
+        phones[i] =
+            (Phone){&histories[i], new_responder(histories[i].trace), .reply = {.host = &host}};
     for (Search search; read_search(&record, &search); smt_query_free(&search.query))
         run(&search);
     return EXIT_SUCCESS;

@@ -2,12 +2,12 @@
 
 import os
 import signal
-import subprocess
 
 import pytest
 
 from support.crowd import add_server, as_csv, last_run
 from support.mqtt import Client
+from support.owner import smarttrace
 from support.processes import PATIENCE, free_port, wait_until
 
 QUERY = "route_query('LINESTRING(10 50, 10.05 50)', 50)"
@@ -22,13 +22,6 @@ def ride(percent, day=0, device="me"):
     ]
 
 
-def smarttrace(*arguments, **options):
-    return subprocess.run(
-        ["smarttrace", *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE,
-        **options,
-    )
-
-
 @pytest.fixture
 def store(tmp_path):
     def add(rows):
@@ -37,6 +30,7 @@ def store(tmp_path):
 
     add.path = tmp_path / "phone.db"
     add(ride(50))
+    assert smarttrace("policy", "--store", add.path, "--open").returncode == 0
     return add
 
 
@@ -63,19 +57,20 @@ def retrieved(db, device):
     )
 
 
-def test_it_answers_under_its_id_and_keeps_its_fixes(db, broker, agent):
+def test_it_answers_under_its_id_and_keeps_its_fixes(db, broker, store, agent):
+    smarttrace("policy", "--store", store.path, "--defaults")
     add_server(db, broker.port)
     phone = agent(broker.url(), "--screen-name", "Ünïcode; '#/+'")
     assert db.rows(f"SELECT device, screen_name FROM topk_nist('city', {QUERY})") == [
         (phone.device, "Ünïcode; '#/+'")
     ]
     assert retrieved(db, phone.device) is None
-    assert "--allow-retrieve" in db.notices[0]
+    assert "--retrieve yes" in db.notices[0]
 
 
 def test_it_hands_over_only_the_matched_part(db, broker, agent):
     add_server(db, broker.port)
-    phone = agent(broker.url(), "--allow-retrieve")
+    phone = agent(broker.url())
     assert score(db) == 0.5
     assert db.value("""
         SELECT max(ST_Distance(location::geography, 'LINESTRING(10 50, 10.025 50)'))
@@ -151,7 +146,7 @@ class Asker(Client):
 
 @pytest.fixture
 def asker(db, broker, agent, cleanup):
-    client = Asker(broker, agent(broker.url(), "--allow-retrieve").device)
+    client = Asker(broker, agent(broker.url()).device)
     cleanup.callback(client.close)
     client.query = b"\0" + bytes(db.value(f"SELECT tracequery_send({QUERY})"))
     return client

@@ -4,6 +4,8 @@ import csv
 import subprocess
 from collections import Counter
 
+import pytest
+
 from support.crowd import FULL_SORT, add_server, last_run
 
 # Beijing's Chengfu Road eastward, and its North Fourth Ring Road westward.
@@ -18,7 +20,13 @@ def read_table(path):
         return list(csv.DictReader(file))
 
 
-def test_buses_are_found_on_their_own_route(db, broker, fleet, data, tmp_path):
+@pytest.mark.parametrize("policy, least_found, least_right", [
+    pytest.param([], 10, 0.9, id="open"),
+    pytest.param(["--policy", "defaults"], 9.5, 0.75, id="default policy"),
+])
+def test_buses_are_found_on_their_own_route(
+    db, broker, fleet, data, tmp_path, policy, least_found, least_right
+):
     folder = data / "austin-transit"
     positions = read_table(folder / "vehicle_positions/2017-03-21.csv")
     trips = {trip["trip_id"]: trip for trip in read_table(folder / "gtfs/trips.txt")}
@@ -28,7 +36,7 @@ def test_buses_are_found_on_their_own_route(db, broker, fleet, data, tmp_path):
         writer = csv.DictWriter(file, positions[0])
         writer.writeheader()
         writer.writerows(row for row in positions if row["trip_id"] in runs)
-    fleet(tmp_path / "runs.csv", broker.url(), "--device-column", "trip_id")
+    fleet(tmp_path / "runs.csv", broker.url(), "--device-column", "trip_id", *policy)
     add_server(db, broker.port)
 
     db.execute("CREATE TABLE points (shape text, lat float8, lon float8, position int, _ text)")
@@ -51,8 +59,8 @@ def test_buses_are_found_on_their_own_route(db, broker, fleet, data, tmp_path):
 
     print(f"\n{len(runs)} phones, {len(busy)} shapes: {right} of {len(found)} ride that line")
     assert last_run(db)["answered"] == len(runs) > 1200
-    assert len(found) == 10 * len(busy) > 0
-    assert right >= 0.9 * len(found)
+    assert len(found) >= least_found * len(busy) > 0
+    assert right >= least_right * len(found)
 
 
 def test_geolife_is_ranked_alike_from_a_table_and_from_phones(db, broker, fleet, geolife):

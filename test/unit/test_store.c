@@ -53,6 +53,7 @@ static void assert_history(Phone *phone, const SmtFix *fixes, size_t count)
     SmtBuffer loaded;
     SmtBuffer expected;
 
+    assert_true(smt_store_mark_read(phone->store));
     assert_true(smt_store_load(phone->store, &loaded));
     assert_true(smt_trace_build(&phone->host, fixes, count, SMT_DEFAULT_MAX_GAP, &expected));
     assert_int_equal(loaded.size, expected.size);

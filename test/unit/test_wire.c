@@ -25,6 +25,11 @@ static const struct {
     {"ST/1 -ERR " ID " denied", {SMT_ERR, ID, .reason = SMT_DENIED}},
     {"ST/1 -ERR " ID " malformed", {SMT_ERR, ID, .reason = SMT_BAD_REQUEST}},
     {"ST/1 -ERR " ID " failed", {SMT_ERR, ID, .reason = SMT_FAILED}},
+    {"ST/1 -ERR " ID " denied extent",
+     {SMT_ERR, ID, .reason = SMT_DENIED, .rule = SMT_RULE_EXTENT}},
+    {"ST/1 COUNT " ID " 40 3\na\nb", {SMT_COUNT, ID, BODY, .count = {40, 3}}},
+    {"ST/1 RIDES " ID " 0 0", {SMT_RIDES, .query_id = ID}},
+    {"ST/1 RIDES " ID " 1 1000", {SMT_RIDES, ID, .vote = {true, 1000}}},
 };
 
 static void assert_parses_as(const void *bytes, size_t size, const SmtMessage *expected)
@@ -37,6 +42,10 @@ static void assert_parses_as(const void *bytes, size_t size, const SmtMessage *e
     assert_int_equal(message.upper, expected->upper);
     assert_int_equal(message.lower, expected->lower);
     assert_int_equal(message.reason, expected->reason);
+    assert_int_equal(message.rule, expected->rule);
+    assert_memory_equal(&message.count, &expected->count, sizeof message.count);
+    assert_int_equal(message.vote.rides, expected->vote.rides);
+    assert_int_equal(message.vote.cost, expected->vote.cost);
     assert_int_equal(message.body_size, expected->body_size);
     assert_memory_equal(message.body, expected->body, message.body_size);
 }
@@ -68,6 +77,11 @@ static void malformed_messages_are_refused(void **state)
                                         "ST/1",
                                         "ST/2 USER",
                                         "ST/1 user",
+                                        "ST/1 COUNT " ID " 0 1",
+                                        "ST/1 COUNT " ID " 1 0",
+                                        "ST/1 RIDES " ID " 2 0",
+                                        "ST/1 RIDES " ID " 1 249",
+                                        "ST/1 RIDES " ID " 1 10001",
                                         "ST/1 SEARCH " ID,
                                         "ST/1 LCSS",
                                         "ST/1 LCSS " ID "0",

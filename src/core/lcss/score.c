@@ -146,6 +146,27 @@ bool smt_bounds(SmtMatcher *matcher, SmtTrace *trace, uint32_t *lower, uint32_t 
     return smt_bounds_above(matcher, trace, 0, lower, upper);
 }
 
+bool smt_count_days(SmtMatcher *matcher, SmtTrace *trace, uint32_t length, uint32_t enough,
+                    uint32_t *days)
+{
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace, length - 1);
+    const SmtPiece *piece = &scan.piece;
+    int64_t counted = INT64_MIN;
+
+    for (*days = 0; *days < enough && smt_next_piece(&scan);) {
+        int64_t day = smt_window_day(&matcher->query->window, piece->span.start);
+        SmtAlignment alignment = {.length = length - 1};
+
+        if (day > counted && !align_piece(matcher, trace, piece, false, &alignment))
+            return false;
+        if (alignment.length >= length) {
+            counted = day;
+            ++*days;
+        }
+    }
+    return !scan.failed;
+}
+
 bool smt_overlaps(SmtMatcher *matcher, SmtTrace *trace, bool *overlaps)
 {
     SmtPieceScan scan = smt_scan_pieces(matcher, trace, 0);

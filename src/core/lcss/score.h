@@ -17,6 +17,10 @@ bool smt_score_above(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat, uin
 bool smt_bounds_above(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat, uint32_t *lower,
                       uint32_t *upper);
 
+/* The days on which a piece with a chain of this length starts, counted up to enough. */
+bool smt_count_days(SmtMatcher *matcher, SmtTrace *trace, uint32_t length, uint32_t enough,
+                    uint32_t *days);
+
 /* Whether the upper bound is positive. */
 bool smt_overlaps(SmtMatcher *matcher, SmtTrace *trace, bool *overlaps);
 

@@ -223,3 +223,14 @@ bool smt_query_decode(SmtHost *host, const void *bytes, size_t size, SmtQuery *q
                         "malformed query of %zu bytes", size);
     return smt_query_normalise(query);
 }
+
+uint32_t smt_least_length(double least_score, uint32_t query_size)
+{
+    uint32_t length = (uint32_t)(least_score * query_size);
+
+    while (length > 0 && (double)(length - 1) / query_size >= least_score)
+        length--;
+    while ((double)length / query_size < least_score)
+        length++;
+    return length;
+}

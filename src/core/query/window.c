@@ -56,6 +56,19 @@ static int64_t modulo(int64_t value, int64_t divisor)
     return (value % divisor + divisor) % divisor;
 }
 
+int64_t smt_window_daily_length(const SmtWindow *window)
+{
+    return modulo(window->to_time - window->from_time - 1, SMT_DAY) + 1;
+}
+
+int64_t smt_window_day(const SmtWindow *window, int64_t time)
+{
+    int64_t until;
+    int64_t local = time + offset_at(window, time, &until) - window->from_time;
+
+    return (local - modulo(local, SMT_DAY)) / SMT_DAY;
+}
+
 /* Whether the hours and weekdays hold a time, and the first moment at which that may change. */
 static bool is_open(const SmtWindow *window, int64_t time, int64_t *until)
 {
@@ -63,7 +76,7 @@ static bool is_open(const SmtWindow *window, int64_t time, int64_t *until)
     int64_t local = time + offset_at(window, time, until) - window->from_time;
     int64_t elapsed = modulo(local, SMT_DAY);
     int64_t weekday = modulo((local - elapsed) / SMT_DAY + 3, 7); /* day 0 was a Thursday */
-    int64_t length = modulo(window->to_time - window->from_time - 1, SMT_DAY) + 1;
+    int64_t length = smt_window_daily_length(window);
 
     *until = SMT_MIN(*until, time - elapsed + (elapsed < length ? length : SMT_DAY));
     return elapsed < length && (window->weekdays >> weekday & 1);

@@ -55,6 +55,12 @@ static inline bool smt_window_has_period(const SmtWindow *window)
 /* Refuses nonsense, and gives equal windows equal fields. */
 bool smt_window_normalise(SmtHost *host, SmtWindow *window);
 
+/* The milliseconds from from_time to to_time. */
+int64_t smt_window_daily_length(const SmtWindow *window);
+
+/* The local day of a time in the window, counted from 1970. A night has the day of its start. */
+int64_t smt_window_day(const SmtWindow *window, int64_t time);
+
 /*
  * The first stretch of the window at or after a time, as far as it runs unbroken. Its start is
  * past SMT_TIME_MAX if there is none.

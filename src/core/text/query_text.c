@@ -4,7 +4,7 @@
 #include "core/text/text.h"
 #include "core/text/tokens.h"
 
-static void put_window(SmtBuffer *buffer, const SmtQuery *query)
+void smt_put_window_text(SmtBuffer *buffer, const SmtQuery *query)
 {
     const SmtWindow *window = &query->window;
 
@@ -51,7 +51,7 @@ bool smt_put_query_text(SmtBuffer *buffer, const SmtQuery *query)
         smt_put_string(buffer, ";tolerance=");
         smt_put_decimal(buffer, query->tolerance, 3);
     }
-    put_window(buffer, query);
+    smt_put_window_text(buffer, query);
     smt_put_string(buffer, query->kind == SMT_ROUTE ? ";ROUTE" : ";EXAMPLE");
     for (uint32_t i = 0; i < smt_query_size(query); i++) {
         smt_put_string(buffer, i == 0 ? "(" : ",");

@@ -8,6 +8,9 @@
 bool smt_put_trace_text(SmtBuffer *buffer, SmtTrace *trace);
 bool smt_put_query_text(SmtBuffer *buffer, const SmtQuery *query);
 
+/* The part of a query's text that holds its window: each option with a semicolon before it. */
+void smt_put_window_text(SmtBuffer *buffer, const SmtQuery *query);
+
 /* Gives a stored trace. */
 bool smt_parse_trace(SmtHost *host, const char *text, SmtBuffer *trace);
 

@@ -5,19 +5,39 @@
 /* Far more than any line needs, so that later releases can add words. */
 #define MAX_LINE 256
 
-static const char *const verbs[] = {[SMT_USER] = "USER", [SMT_UB] = "UB",     [SMT_UB_LB] = "UB+LB",
-                                    [SMT_LCSS] = "LCSS", [SMT_RETR] = "RETR", [SMT_BOUNDS] = "+OK",
-                                    [SMT_VAL] = "VAL",   [SMT_TRAJ] = "TRAJ", [SMT_ERR] = "-ERR"};
+static const char *const verbs[] = {
+    [SMT_USER] = "USER", [SMT_UB] = "UB",       [SMT_UB_LB] = "UB+LB", [SMT_LCSS] = "LCSS",
+    [SMT_RETR] = "RETR", [SMT_COUNT] = "COUNT", [SMT_BOUNDS] = "+OK",  [SMT_VAL] = "VAL",
+    [SMT_TRAJ] = "TRAJ", [SMT_RIDES] = "RIDES", [SMT_ERR] = "-ERR"};
 
 static const char *const reasons[] = {[SMT_UNKNOWN_QUERY] = "unknown",
                                       [SMT_DENIED] = "denied",
                                       [SMT_BAD_REQUEST] = "malformed",
                                       [SMT_FAILED] = "failed"};
 
+static const struct {
+    const char *word;
+    const char *explanation;
+} rules[SMT_RULE_COUNT] = {
+    [SMT_RULE_NONE] = {"", "the owner does not allow it"},
+    [SMT_RULE_ANSWERS] = {"answers", "the owner does not allow this kind of answer"},
+    [SMT_RULE_EPSILON] = {"epsilon", "epsilon is smaller or larger than the owner allows"},
+    [SMT_RULE_TOLERANCE] = {"tolerance", "the owner does not allow a tolerance"},
+    [SMT_RULE_WINDOW] = {"window", "the time window is too short"},
+    [SMT_RULE_EXTENT] = {"extent", "an answer could rest on too little distinct ground"},
+    [SMT_RULE_RETRIEVE] = {"retrieve", "the owner does not share matched parts"},
+    [SMT_RULE_QUERIES] = {"queries", "the day's budget of queries is spent"},
+    [SMT_RULE_PRIVACY] = {"privacy", "the day's privacy budget is spent"}};
+
 typedef struct {
     const char *start;
     size_t size;
 } Word;
+
+const char *smt_explain_rule(SmtRule rule)
+{
+    return rules[rule].explanation;
+}
 
 bool smt_is_query_id(const char *text, size_t size)
 {
@@ -40,8 +60,14 @@ void smt_put_message(SmtBuffer *buffer, const SmtMessage *message)
         smt_put_format(buffer, " %u %u", message->upper, message->lower);
     else if (message->verb == SMT_VAL)
         smt_put_format(buffer, " %u", message->upper);
+    else if (message->verb == SMT_COUNT)
+        smt_put_format(buffer, " %u %u", message->count.length, message->count.days);
+    else if (message->verb == SMT_RIDES)
+        smt_put_format(buffer, " %d %u", message->vote.rides, message->vote.cost);
     else if (message->verb == SMT_ERR)
         smt_put_format(buffer, " %s", reasons[message->reason]);
+    if (message->rule != SMT_RULE_NONE)
+        smt_put_format(buffer, " %s", rules[message->rule].word);
     if (message->body_size > 0) {
         smt_put_string(buffer, "\n");
         smt_put_bytes(buffer, message->body, message->body_size);
@@ -75,6 +101,22 @@ static bool parse_count(Word word, uint32_t *count)
     return valid;
 }
 
+static bool parse_vote(Word rides, Word cost, SmtVote *vote)
+{
+    vote->rides = word_is(rides, "1");
+    return (vote->rides || word_is(rides, "0")) && parse_count(cost, &vote->cost) &&
+           (vote->cost == 0 || (vote->cost >= SMT_MIN_COST && vote->cost <= SMT_MAX_COST));
+}
+
+static SmtRule parse_rule(Word word)
+{
+    SmtRule rule = SMT_RULE_COUNT - 1;
+
+    while (rule > SMT_RULE_NONE && !word_is(word, rules[rule].word))
+        rule--;
+    return rule;
+}
+
 static bool parse_arguments(Word line, SmtMessage *message)
 {
     Word first = next_word(&line);
@@ -85,9 +127,16 @@ static bool parse_arguments(Word line, SmtMessage *message)
                parse_count(next_word(&line), &message->lower);
     case SMT_VAL:
         return parse_count(first, &message->upper) && parse_count(first, &message->lower);
+    case SMT_COUNT:
+        return parse_count(first, &message->count.length) && message->count.length > 0 &&
+               parse_count(next_word(&line), &message->count.days) && message->count.days > 0;
+    case SMT_RIDES:
+        return parse_vote(first, next_word(&line), &message->vote);
     case SMT_ERR:
         while (message->reason < SMT_FAILED && !word_is(first, reasons[message->reason]))
             message->reason++;
+        if (message->reason == SMT_DENIED)
+            message->rule = parse_rule(next_word(&line));
         return first.size > 0;
     default:
         return true;

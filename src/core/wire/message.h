@@ -12,9 +12,11 @@ typedef enum {
     SMT_UB_LB, /* alike, for both bounds */
     SMT_LCSS,  /* asks for the score; the body is the query, or empty once the phone has it */
     SMT_RETR,  /* asks for the matched part */
+    SMT_COUNT, /* asks whether the phone rides the route; the body is the query */
     SMT_BOUNDS,
     SMT_VAL,
     SMT_TRAJ, /* the body is a stored trace */
+    SMT_RIDES,
     SMT_ERR
 } SmtVerb;
 
@@ -25,6 +27,36 @@ typedef enum {
     SMT_FAILED /* and any reason that a later release adds */
 } SmtReason;
 
+/* The rule of the owner's policy for which a request is denied. */
+typedef enum {
+    SMT_RULE_NONE, /* or one that a later release adds */
+    SMT_RULE_ANSWERS,
+    SMT_RULE_EPSILON,
+    SMT_RULE_TOLERANCE,
+    SMT_RULE_WINDOW,
+    SMT_RULE_EXTENT,
+    SMT_RULE_RETRIEVE,
+    SMT_RULE_QUERIES,
+    SMT_RULE_PRIVACY,
+    SMT_RULE_COUNT
+} SmtRule;
+
+/* A rider has a chain of at least this length, on at least this many days. Neither is 0. */
+typedef struct {
+    uint32_t length;
+    uint32_t days;
+} SmtThreshold;
+
+/* A privacy cost travels in thousandths. The least one bounds what a vote adds to a count. */
+#define SMT_COST_UNIT 1000
+#define SMT_MIN_COST 250
+#define SMT_MAX_COST 10000
+
+typedef struct {
+    bool rides;
+    uint32_t cost; /* 0 if it is the plain truth */
+} SmtVote;
+
 typedef struct {
     SmtVerb verb;
     char query_id[SMT_QUERY_ID_SIZE + 1]; /* all but SMT_USER */
@@ -33,7 +65,13 @@ typedef struct {
     SmtReason reason; /* SMT_ERR */
     const uint8_t *body;
     size_t body_size;
+    SmtRule rule;       /* SMT_DENIED */
+    SmtThreshold count; /* SMT_COUNT */
+    SmtVote vote;       /* SMT_RIDES */
 } SmtMessage;
+
+/* What is wrong with a question that breaks the rule, to follow a colon. */
+const char *smt_explain_rule(SmtRule rule);
 
 bool smt_is_query_id(const char *text, size_t size);
 

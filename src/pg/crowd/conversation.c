@@ -11,7 +11,8 @@ static void send_request(SmtConversation *conversation, const SmtPhone *phone, b
 {
     SmtMessage request = {.verb = conversation->verb,
                           .body = conversation->body.data,
-                          .body_size = with_query ? conversation->body.size : 0};
+                          .body_size = with_query ? conversation->body.size : 0,
+                          .count = conversation->threshold};
     SmtBuffer payload = {.host = conversation->body.host};
     char topic[SMT_TOPIC_SIZE];
 
@@ -35,9 +36,9 @@ static void give_up_on(SmtConversation *conversation, SmtPhone *phone)
     stop_waiting(conversation, phone);
 }
 
-static bool take_refusal(SmtConversation *conversation, SmtPhone *phone, SmtReason reason)
+static bool take_refusal(SmtConversation *conversation, SmtPhone *phone, const SmtMessage *reply)
 {
-    if (reason == SMT_UNKNOWN_QUERY && conversation->body.size > 0) {
+    if (reply->reason == SMT_UNKNOWN_QUERY && conversation->body.size > 0) {
         /* It missed the broadcast or has restarted. Telling it once cannot loop. */
         if (phone->has_query)
             return false;
@@ -46,7 +47,8 @@ static bool take_refusal(SmtConversation *conversation, SmtPhone *phone, SmtReas
         return true;
     }
     conversation->declined++;
-    conversation->last_reason = reason;
+    conversation->denials[reply->rule] += reply->reason == SMT_DENIED;
+    conversation->last_reason = reply->reason;
     stop_waiting(conversation, phone);
     return true;
 }
@@ -72,6 +74,16 @@ static bool take_lengths(SmtVerb request, SmtPhone *phone, const SmtMessage *rep
     return true;
 }
 
+static bool take_answer(SmtConversation *conversation, SmtPhone *phone, const SmtMessage *reply)
+{
+    if (conversation->verb == SMT_RETR)
+        return take_matched_part(conversation, reply);
+    if (conversation->verb != SMT_COUNT)
+        return take_lengths(conversation->verb, phone, reply);
+    phone->vote = reply->vote;
+    return reply->verb == SMT_RIDES;
+}
+
 /* False for a reply that is malformed, late, repeated or out of range. */
 static bool take_reply(SmtConversation *conversation, SmtPhone *phone,
                        const struct mosquitto_message *message)
@@ -83,10 +95,8 @@ static bool take_reply(SmtConversation *conversation, SmtPhone *phone,
         strcmp(reply.query_id, conversation->query_id) != 0)
         return false;
     if (reply.verb == SMT_ERR)
-        return take_refusal(conversation, phone, reply.reason);
-    phone->answered = conversation->verb == SMT_RETR
-                          ? take_matched_part(conversation, &reply)
-                          : take_lengths(conversation->verb, phone, &reply);
+        return take_refusal(conversation, phone, &reply);
+    phone->answered = take_answer(conversation, phone, &reply);
     if (phone->answered)
         stop_waiting(conversation, phone);
     return phone->answered;

@@ -11,9 +11,11 @@ typedef struct {
     const char *query_id;
     SmtBuffer body; /* the query, for phones that lack it; empty for RETR */
     uint32 query_size;
+    SmtThreshold threshold; /* for COUNT */
 
     int64 rounds;
     int64 declined;
+    int64 denials[SMT_RULE_COUNT];
     List *timed_out;       /* SmtPhone */
     SmtReason last_reason; /* of those that declined */
     SmtBuffer matched_part;

@@ -1,13 +1,10 @@
 #include "pg/crowd/coordinator.h"
 
-#include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 
-#include "pg/crowd/conversation.h"
+#include "pg/crowd/absences.h"
 #include "pg/crowd/wait.h"
 #include "pg/module.h"
-
-#define MAX_NAMED 3
 
 typedef struct {
     SmtConversation conversation;
@@ -102,44 +99,6 @@ static void run_search(SmtBroker *broker, void *argument)
         continue;
 }
 
-static char *name_the_silent(const SmtConversation *conversation)
-{
-    const List *silent = conversation->timed_out;
-    StringInfo names = makeStringInfo();
-
-    for (int i = 0; i < Min(list_length(silent), MAX_NAMED); i++)
-        appendStringInfo(names, "%s\"%s\"", i > 0 ? ", " : "",
-                         ((SmtPhone *)list_nth(silent, i))->device);
-    if (list_length(silent) > MAX_NAMED)
-        appendStringInfo(names, " and %d more", list_length(silent) - MAX_NAMED);
-    return names->data;
-}
-
-static void report_absences(const SmtConversation *conversation, const SmtRun *run,
-                            bool require_all)
-{
-    const SmtCrowd *crowd = conversation->crowd;
-    int level = require_all ? ERROR : WARNING;
-    int code = require_all ? ERRCODE_FDW_ERROR : ERRCODE_WARNING;
-
-    if (run->asked == 0)
-        ereport(level, errcode(code), errmsg("no phone is online on server \"%s\"", crowd->server),
-                errhint("Phones must use the same broker, and the crowd \"%s\".",
-                        pg_any_to_server(crowd->crowd, (int)strlen(crowd->crowd), PG_UTF8)));
-    else if (smt_answered(run) < run->asked)
-        ereport(level, errcode(code),
-                errmsg("%lld of %lld phones did not answer: %lld timed out, %lld declined",
-                       (long long)(run->asked - smt_answered(run)), (long long)run->asked,
-                       (long long)run->timed_out, (long long)run->declined),
-                run->timed_out > 0
-                    ? errdetail("Gone, or silent for the server's timeout of %d ms: %s.",
-                                crowd->timeout, name_the_silent(conversation))
-                    : 0,
-                require_all
-                    ? errhint("Without require_all, the phones that answered are ranked.")
-                    : errhint("The ranking is exact over the others. last_run() has the counts."));
-}
-
 SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const SmtGoal *goal,
                           bool require_all)
 {
@@ -166,9 +125,42 @@ SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const Sm
     run.elapsed = smt_now() - start;
     last_run = run;
     has_last_run = true;
-    report_absences(conversation, &run, require_all);
+    smt_report_absences(conversation, require_all);
     return (SmtRanking){run, conversation->query_size, (SmtRanked *)rows.data,
                         rows.size / sizeof(SmtRanked)};
+}
+
+static void run_count(SmtBroker *broker, void *argument)
+{
+    SmtConversation *conversation = argument;
+
+    conversation->broker = broker;
+    conversation->roster =
+        smt_read_roster(broker, conversation->crowd, NULL, conversation->query_id);
+    if (conversation->roster.phones != NIL)
+        smt_ask(conversation, SMT_COUNT, conversation->roster.phones, true);
+}
+
+SmtCount smt_count_crowd(const SmtCrowd *crowd, const SmtQuery *query, SmtThreshold threshold,
+                         bool require_all)
+{
+    char query_id[SMT_QUERY_ID_SIZE + 1];
+    SmtConversation conversation = new_conversation(crowd, query_id);
+    SmtTally tally = {0};
+    ListCell *cell;
+
+    smt_random_id(query_id);
+    conversation.threshold = threshold;
+    smt_put_request_body(&conversation.body, query);
+    smt_with_broker(crowd, &(SmtTraffic){0}, run_count, &conversation);
+    foreach (cell, conversation.roster.phones) {
+        const SmtPhone *phone = lfirst(cell);
+
+        if (phone->answered)
+            smt_tally_add(&tally, phone->vote);
+    }
+    smt_report_absences(&conversation, require_all);
+    return (SmtCount){tally, conversation.declined, list_length(conversation.timed_out)};
 }
 
 static void read_roster(SmtBroker *broker, void *argument)
@@ -211,7 +203,7 @@ static void explain_no_match(const SmtConversation *conversation, const char *de
                 errhint("A phone remembers only its latest queries. Run the query again."));
     else if (conversation->last_reason == SMT_DENIED)
         ereport(WARNING, errmsg("device \"%s\" does not share its matched part", device),
-                errhint("Its owner can allow that: smarttrace agent --allow-retrieve."));
+                errhint("Its owner can allow that: smarttrace policy --retrieve yes."));
     else
         ereport(WARNING, errmsg("device \"%s\" could not work out its matched part", device));
 }

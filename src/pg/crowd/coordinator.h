@@ -4,6 +4,8 @@
 
 #include "pg/crowd/roster.h"
 
+#include "core/privacy/tally.h"
+
 /* The counters of one ranking: docs/sql.md defines them, under last_run. */
 typedef struct {
     char query_id[SMT_QUERY_ID_SIZE + 1];
@@ -35,6 +37,16 @@ SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query, const Sm
 
 /* This backend's latest ranking, or NULL if it failed before the phones had had their say. */
 const SmtRun *smt_last_run(void);
+
+typedef struct {
+    SmtTally tally;
+    int64 declined;
+    int64 timed_out;
+} SmtCount;
+
+/* No device is named, not in a warning either. */
+SmtCount smt_count_crowd(const SmtCrowd *crowd, const SmtQuery *query, SmtThreshold threshold,
+                         bool require_all);
 
 /* SmtPhone, by device. Wakes none of them. */
 List *smt_list_phones(const SmtCrowd *crowd);

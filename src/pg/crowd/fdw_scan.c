@@ -17,6 +17,7 @@
 #include "utils/rel.h"
 
 #include "pg/crowd/coordinator.h"
+#include "pg/crowd/rights.h"
 #include "pg/query_type.h"
 
 #define NO_LIMIT PG_INT32_MAX
@@ -169,20 +170,8 @@ static SmtCrowd crowd_of(ForeignScanState *node)
 {
     Oid view_owner = scan_user(plan_of(node), node->ss.ps.state);
 
-    return smt_find_crowd(plan_of(node)->fs_server,
-                          OidIsValid(view_owner) ? view_owner : GetUserId());
-}
-
-/* The shortest chain whose score, rounded as scores are, reaches the least. */
-static uint32 least_length(double least_score, uint32 query_size)
-{
-    uint32 length = (uint32)(least_score * query_size);
-
-    while (length > 0 && (double)(length - 1) / query_size >= least_score)
-        length--;
-    while ((double)length / query_size < least_score)
-        length++;
-    return length;
+    return smt_open_crowd(plan_of(node)->fs_server,
+                          OidIsValid(view_owner) ? view_owner : GetUserId(), SMT_RIGHT_SCORES);
 }
 
 static void add_to_totals(SmtRun *totals, const SmtRun *run)
@@ -209,7 +198,7 @@ static void rank_phones(ForeignScanState *node)
 
     SmtGoal goal = {choose_algorithm(node, scan->request.k), (uint32)scan->request.k,
                     scan->table.lambda,
-                    least_length(scan->request.least_score, smt_query_size(&query))};
+                    smt_least_length(scan->request.least_score, smt_query_size(&query))};
     scan->ranking = smt_rank_crowd(&crowd, &query, &goal, scan->table.require_all);
     scan->queries++;
     add_to_totals(&scan->totals, &scan->ranking.run);

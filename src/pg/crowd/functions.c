@@ -1,13 +1,12 @@
-/* The SQL functions that ask a crowd. */
+/* The SQL functions that rank a crowd. */
 #include "pg/crowd/coordinator.h"
 
-#include "foreign/foreign.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
+#include "pg/crowd/rights.h"
 #include "pg/query_type.h"
 #include "pg/trace_type.h"
 
@@ -18,19 +17,6 @@ enum {
     ARG_REQUIRE_ALL,
     ARG_LAMBDA
 };
-
-static SmtCrowd crowd_argument(FunctionCallInfo fcinfo)
-{
-    char *name = text_to_cstring(PG_GETARG_TEXT_PP(ARG_CROWD));
-    Oid server = get_foreign_server_oid(name, true);
-
-    if (!OidIsValid(server))
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-                errmsg("server \"%s\" does not exist", name),
-                errhint("A crowd is a foreign server: CREATE SERVER name FOREIGN DATA WRAPPER "
-                        "smarttrace."));
-    return smt_find_crowd(server, GetUserId());
-}
 
 static void add_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 {
@@ -51,7 +37,7 @@ static Datum rank_crowd(FunctionCallInfo fcinfo, SmtAlgorithm algorithm)
     if (PG_ARGISNULL(ARG_CROWD) || PG_ARGISNULL(ARG_QUERY))
         return 0;
 
-    SmtCrowd crowd = crowd_argument(fcinfo);
+    SmtCrowd crowd = smt_crowd_argument(fcinfo, SMT_RIGHT_SCORES);
     smt_open_query(&query, &host, PG_GETARG_DATUM(ARG_QUERY));
 
     SmtRanking ranking = smt_rank_crowd(
@@ -118,7 +104,7 @@ Datum crowd_last_run(PG_FUNCTION_ARGS)
 PG_FUNCTION_INFO_V1(crowd_retrieve_match);
 Datum crowd_retrieve_match(PG_FUNCTION_ARGS)
 {
-    SmtCrowd crowd = crowd_argument(fcinfo);
+    SmtCrowd crowd = smt_crowd_argument(fcinfo, SMT_RIGHT_SCORES);
     SmtBuffer part = smt_retrieve(&crowd, text_to_cstring(PG_GETARG_TEXT_PP(1)),
                                   text_to_cstring(PG_GETARG_TEXT_PP(2)));
 

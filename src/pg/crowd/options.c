@@ -10,18 +10,19 @@
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "core/wire/topic.h"
 
 #define DEFAULT_PORT 1883
 #define DEFAULT_TLS_PORT 8883
 #define DEFAULT_TIMEOUT 5000
+#define DEFAULT_MIN_GROUP 5
 #define MAX_TIMEOUT (3600 * 1000)
 
 static const char *const algorithms[] = {[SMT_ST] = "st", [SMT_NIST] = "nist", [SMT_ALL] = "all"};
@@ -120,6 +121,16 @@ static List *read_ports(DefElem *option)
     return ports;
 }
 
+/* They need not exist, or dropping one would make the server's dump fail to restore. */
+static List *read_roles(DefElem *option)
+{
+    List *roles = NIL;
+
+    check_value(option, SplitIdentifierString(pstrdup(defGetString(option)), ',', &roles),
+                "Give names of roles, quoted as in SQL and with commas between them, or public.");
+    return roles;
+}
+
 static void give_each_host_a_port(SmtCrowd *crowd)
 {
     int hosts = list_length(crowd->hosts);
@@ -162,8 +173,18 @@ static void read_server_options(List *options, SmtCrowd *crowd)
             crowd->ca_file = defGetString(option);
             check_value(option, is_absolute_path(crowd->ca_file),
                         "Give the whole path of a file on the database server.");
+        } else if (is(option, "score_roles")) {
+            crowd->score_roles = read_roles(option);
+        } else if (is(option, "count_roles")) {
+            crowd->count_roles = read_roles(option);
+        } else if (is(option, "min_group")) {
+            check_value(option,
+                        parse_int(defGetString(option), &crowd->min_group, 0, NULL) &&
+                            crowd->min_group >= 0,
+                        "Give the fewest riders that a count may show, or 0 to withhold none.");
         } else {
-            refuse_name(option, "A server takes host, port, crowd, timeout, tls and ca_file.");
+            refuse_name(option, "A server takes host, port, crowd, timeout, tls, ca_file, "
+                                "score_roles, count_roles and min_group.");
         }
     }
     crowd->uses_tls = tls ? boolean_of(tls) : crowd->ca_file != NULL;
@@ -285,20 +306,22 @@ static void check_is_crowd(const ForeignServer *server)
                 errhint("Its foreign-data wrapper is %s, not smarttrace.", wrapper->fdwname));
 }
 
-SmtCrowd smt_find_crowd(Oid server_id, Oid user)
+SmtCrowd smt_describe_crowd(Oid server_id)
 {
     ForeignServer *server = GetForeignServer(server_id);
-    AclResult permission = may_use_server(server_id, user);
     SmtCrowd crowd = {.server = server->servername,
                       .crowd = as_utf8(server->servername),
-                      .timeout = DEFAULT_TIMEOUT};
+                      .timeout = DEFAULT_TIMEOUT,
+                      .min_group = DEFAULT_MIN_GROUP};
 
-    if (permission != ACLCHECK_OK)
-        aclcheck_error(permission, OBJECT_FOREIGN_SERVER, server->servername);
     check_is_crowd(server);
     read_server_options(server->options, &crowd);
-    read_login_options(GetUserMapping(user, server_id)->options, &crowd);
     return crowd;
+}
+
+void smt_add_login(SmtCrowd *crowd, Oid server, Oid user)
+{
+    read_login_options(GetUserMapping(user, server)->options, crowd);
 }
 
 static Oid query_type(Oid server)

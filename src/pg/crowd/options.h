@@ -19,10 +19,15 @@ typedef struct {
     int timeout; /* milliseconds */
     bool uses_tls;
     const char *ca_file; /* or NULL for the system's CAs */
+
+    List *score_roles; /* names */
+    List *count_roles;
+    int min_group;
 } SmtCrowd;
 
-/* Checks that the user may use the server. */
-SmtCrowd smt_find_crowd(Oid server, Oid user);
+/* For rights.c alone, as neither checks any right. */
+SmtCrowd smt_describe_crowd(Oid server);
+void smt_add_login(SmtCrowd *crowd, Oid server, Oid user);
 
 typedef enum {
     SMT_COLUMN_QUERY,

@@ -24,6 +24,7 @@ typedef struct {
     bool answered;
     uint32 lower;
     uint32 upper;
+    SmtVote vote;
 } SmtPhone;
 
 typedef struct {

@@ -1,0 +1,61 @@
+#include "agent/describe.h"
+
+#include "core/text/text.h"
+
+static void put_place(SmtBuffer *text, const char *word, const SmtFix *point)
+{
+    smt_put_format(text, " %s (%.5f %.5f)", word, (double)point->lon / SMT_UNITS_PER_DEGREE,
+                   (double)point->lat / SMT_UNITS_PER_DEGREE);
+}
+
+/* All is taken from the points, as the length that a query states is the asker's word. */
+void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const SmtQuery *query)
+{
+    const SmtFix *points = smt_query_points(query);
+    uint32_t count = smt_query_size(query);
+    double metres = 0;
+
+    for (uint32_t i = 1; i < count; i++)
+        metres += smt_step_metres(&points[i - 1], &points[i]);
+    if (request->verb != SMT_COUNT)
+        smt_put_string(text, "score for");
+    else
+        smt_put_format(text, "rides, on %u day%s or more, %.0f%% of", request->count.days,
+                       request->count.days == 1 ? "" : "s", 100.0 * request->count.length / count);
+    smt_put_format(text, " %s of %.0f m", query->kind == SMT_ROUTE ? "a route" : "an example",
+                   metres);
+    put_place(text, "from", &points[0]);
+    put_place(text, "by", &points[count / 2]);
+    put_place(text, "to", &points[count - 1]);
+    smt_put_format(text, ", within %g m", query->epsilon);
+    if (query->tolerance != SMT_UNLIMITED)
+        smt_put_format(text, " and %g s", (double)query->tolerance / 1000);
+    smt_put_window_text(text, query);
+}
+
+static void describe_error(SmtBuffer *text, const SmtMessage *reply)
+{
+    if (reply->reason == SMT_DENIED)
+        smt_put_format(text, "refused: %s", smt_explain_rule(reply->rule));
+    else
+        smt_put_string(text, reply->reason == SMT_FAILED ? "nothing: the phone failed" : "nothing");
+}
+
+void smt_describe_reply(SmtBuffer *text, const SmtMessage *reply, uint32_t points)
+{
+    double size = SMT_MAX(points, 1);
+
+    if (reply->verb == SMT_ERR)
+        describe_error(text, reply);
+    else if (reply->verb == SMT_TRAJ)
+        smt_put_string(text, "the matched part");
+    else if (reply->verb == SMT_RIDES)
+        smt_put_string(text, reply->vote.rides ? "yes" : "no");
+    else if (reply->lower == reply->upper)
+        smt_put_format(text, "score %.3g", reply->upper / size);
+    else
+        smt_put_format(text, "score from %.3g to %.3g", reply->lower / size, reply->upper / size);
+    if (reply->vote.cost > 0)
+        smt_put_format(text, ", with noise at a privacy cost of %g",
+                       (double)reply->vote.cost / SMT_COST_UNIT);
+}

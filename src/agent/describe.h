@@ -1,0 +1,11 @@
+/* Questions and replies in the words that a phone's owner reads in the log. */
+#ifndef SMT_DESCRIBE_H
+#define SMT_DESCRIBE_H
+
+#include "core/wire/message.h"
+
+/* Neither adds a terminating zero. */
+void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const SmtQuery *query);
+void smt_describe_reply(SmtBuffer *text, const SmtMessage *reply, uint32_t points);
+
+#endif

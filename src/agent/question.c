@@ -1,0 +1,193 @@
+#include "agent/question.h"
+
+#include "agent/clock.h"
+#include "core/lcss/match.h"
+#include "core/lcss/score.h"
+
+#define MAX_QUESTIONS 256
+#define MAX_REMEMBERED_BYTES (2 << 20)
+
+/* Longer than anyone waits, and short enough to keep the connection alive. */
+#define MAX_WORK_MS 20000
+
+#define HAS_SCORE (SMT_HAS_UPPER | SMT_HAS_LOWER | SMT_HAS_LENGTH)
+
+static bool is_spent(SmtHost *host)
+{
+    SmtWorkBudget *budget = host->context;
+
+    return ++budget->checks % 64 == 0 && smt_clock() > budget->deadline;
+}
+
+SmtHost smt_working_host(SmtWorkBudget *budget)
+{
+    SmtHost host = smt_heap_host();
+
+    *budget = (SmtWorkBudget){.deadline = smt_clock() + MAX_WORK_MS};
+    host.cancelled = is_spent;
+    host.context = budget;
+    return host;
+}
+
+void smt_end_work(const SmtHost *working, SmtHost *host)
+{
+    if (working->status == SMT_ERROR_CANCELLED)
+        smt_set_error(host, working->status, NULL, "it took over %d s", MAX_WORK_MS / 1000);
+    else if (working->status != SMT_OK)
+        smt_set_error(host, working->status, NULL, "%s", working->message);
+}
+
+static bool find_part(SmtMatcher *matcher, SmtTrace *trace, SmtQuestion *question, uint32_t *length)
+{
+    SmtMatch match;
+
+    if (!smt_match(matcher, trace, &match))
+        return false;
+    *length = match.length;
+    smt_buffer_free(&question->bytes);
+    smt_put_bytes(&question->bytes, match.part.data, match.part.size);
+    smt_buffer_free(&match.part);
+    return !question->bytes.failed;
+}
+
+/*
+ * A phone below the floor must look like one that was never there, in its bounds too. So where
+ * they leave that open, it takes the score to tell.
+ */
+static bool measure(SmtMatcher *matcher, SmtTrace *trace, uint32_t floor, unsigned wanted,
+                    SmtQuestion *question)
+{
+    uint32_t lower = 0;
+    uint32_t upper = 0;
+    bool is_exact = wanted & (SMT_HAS_LENGTH | SMT_HAS_PART) || question->is_resumed;
+
+    if (!is_exact) {
+        if (!smt_bounds(matcher, trace, wanted & SMT_HAS_LOWER || floor > 0 ? &lower : NULL,
+                        &upper))
+            return false;
+        is_exact = lower < floor && floor <= upper;
+    }
+    if (is_exact) {
+        if (!(wanted & SMT_HAS_PART ? find_part(matcher, trace, question, &upper)
+                                    : smt_score(matcher, trace, &upper)))
+            return false;
+        lower = upper;
+    }
+    if (upper < floor)
+        lower = upper = 0;
+
+    question->lower = SMT_MIN(SMT_MAX(lower, question->lower), question->upper);
+    question->upper = SMT_MAX(SMT_MIN(upper, question->upper), question->lower);
+    question->known |= wanted | (question->lower == question->upper ? HAS_SCORE : 0U);
+    if (question->upper == 0) {
+        question->known |= SMT_HAS_PART;
+        smt_buffer_free(&question->bytes);
+    }
+    return true;
+}
+
+void smt_work_out(SmtSubject subject, SmtQuestion *question, unsigned wanted)
+{
+    if (question->failed || (question->known & wanted) == wanted)
+        return;
+
+    SmtWorkBudget budget;
+    SmtHost host = smt_working_host(&budget);
+    SmtMatcher matcher = {0};
+    SmtQuery query;
+    SmtTrace trace;
+    bool parsed = smt_parse_request_body(&host, question->bytes.data, question->bytes.size, &query);
+
+    question->failed =
+        !parsed || !smt_matcher_init(&matcher, &query, smt_kernel(0)) ||
+        !smt_trace_open(&trace, &host, subject.history->data, subject.history->size) ||
+        !measure(&matcher, &trace, smt_floor_length(subject.policy, &query), wanted, question);
+    question->reason = parsed ? SMT_FAILED : SMT_BAD_REQUEST;
+    smt_matcher_free(&matcher);
+    smt_query_free(&query);
+    smt_end_work(&host, subject.host);
+    if (question->failed || (question->known & SMT_HAS_LENGTH && !question->may_retrieve))
+        smt_buffer_free(&question->bytes);
+}
+
+void smt_work_out_all(SmtSubject subject, SmtQuestion *question)
+{
+    smt_work_out(subject, question, HAS_SCORE | (question->may_retrieve ? SMT_HAS_PART : 0U));
+}
+
+bool smt_work_out_ride(SmtSubject subject, const SmtQuery *query, SmtThreshold threshold,
+                       bool *rides)
+{
+    SmtMatcher matcher = {0};
+    SmtTrace trace;
+    uint32_t days = 0;
+    bool done = smt_matcher_init(&matcher, query, smt_kernel(0)) &&
+                smt_trace_open(&trace, query->host, subject.history->data, subject.history->size) &&
+                smt_count_days(&matcher, &trace, threshold.length, threshold.days, &days);
+
+    smt_matcher_free(&matcher);
+    *rides = days >= threshold.days;
+    return done;
+}
+
+static size_t count_of(const SmtBuffer *questions)
+{
+    return questions->size / sizeof(SmtQuestion);
+}
+
+SmtQuestion *smt_recall(const SmtBuffer *questions, const char *id)
+{
+    for (size_t i = count_of(questions); i > 0; i--) {
+        SmtQuestion *question = (SmtQuestion *)questions->data + i - 1;
+
+        if (strcmp(question->id, id) == 0)
+            return question;
+    }
+    return NULL;
+}
+
+static void free_question(SmtQuestion *question)
+{
+    smt_buffer_free(&question->bytes);
+    smt_buffer_free(&question->description);
+}
+
+void smt_forget_questions(SmtBuffer *questions)
+{
+    for (size_t i = 0; i < count_of(questions); i++)
+        free_question((SmtQuestion *)questions->data + i);
+    smt_buffer_free(questions);
+}
+
+static void make_room(SmtBuffer *questions, size_t size)
+{
+    SmtQuestion *all = (SmtQuestion *)questions->data;
+    size_t count = count_of(questions);
+    size_t kept = 0;
+
+    for (; kept < count && kept < MAX_QUESTIONS - 1; kept++) {
+        size += all[count - 1 - kept].bytes.size;
+        if (size > MAX_REMEMBERED_BYTES)
+            break;
+    }
+    if (kept == count)
+        return;
+    for (size_t i = 0; i < count - kept; i++)
+        free_question(&all[i]);
+    questions->size = kept * sizeof *all;
+    memmove(all, all + count - kept, questions->size);
+}
+
+SmtQuestion *smt_remember(SmtBuffer *questions, SmtQuestion *question)
+{
+    bool is_whole = !question->bytes.failed && !question->description.failed;
+
+    make_room(questions, question->bytes.size);
+    if (is_whole)
+        smt_put_bytes(questions, question, sizeof *question);
+    if (is_whole && !questions->failed)
+        return (SmtQuestion *)questions->data + count_of(questions) - 1;
+    free_question(question);
+    questions->failed = false;
+    return NULL;
+}

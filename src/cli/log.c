@@ -1,0 +1,66 @@
+/* smarttrace log: every question that a phone was asked, and what it answered. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/describe.h"
+#include "agent/ledger.h"
+#include "cli/owner.h"
+
+static void print_entry(const SmtEntry *entry, void *context)
+{
+    SmtBuffer *line = context;
+
+    line->size = 0;
+    smt_put_time(line, entry->time - entry->time % 1000);
+    smt_put_format(line, "\t%s\t", entry->reply.query_id);
+    smt_put_string(line, entry->question);
+    smt_put_string(line, "\t");
+    smt_describe_reply(line, &entry->reply, entry->points);
+    if (!line->failed)
+        printf("%.*s\n", (int)line->size, (const char *)line->data);
+}
+
+static int64_t parse_limit(const char *text)
+{
+    char *end;
+    long long limit = strtoll(text, &end, 10);
+
+    if (end == text || *end != '\0' || limit < 0)
+        smt_usage_error(&smt_log_command, "--last needs a number of lines, got \"%s\"", text);
+    return limit;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {{"store", required_argument, NULL, 's'},
+                                          {"last", required_argument, NULL, 'l'},
+                                          SMT_LAST_OPTIONS};
+    SmtHost host = smt_heap_host();
+    SmtBuffer line = {.host = &host};
+    const char *path = NULL;
+    int64_t limit = -1;
+
+    for (int option; (option = smt_next_option(&smt_log_command, argc, argv, known)) != -1;) {
+        if (option == 's')
+            path = optarg;
+        else
+            limit = parse_limit(optarg);
+    }
+
+    SmtStore *store = smt_open_owners_store(&smt_log_command, &host, path, argv + optind);
+    bool done =
+        store && smt_ledger_read(&(SmtLedger){store, 0}, limit, print_entry, &line) && !line.failed;
+    smt_store_close(store);
+    smt_buffer_free(&line);
+    return done ? EXIT_SUCCESS : smt_report_failure(&host);
+}
+
+const SmtCommand smt_log_command = {
+    .name = "log",
+    .summary = "show what a phone was asked, and what it answered",
+    .help = "Usage: smarttrace log --store STORE [--last COUNT]\n\n"
+            "Prints a line for each answer of the past year, oldest first: the time in UTC, the\n"
+            "query's id, the question and the answer, with tabs between them.\n\n"
+            "  --last COUNT          only so many of the latest\n",
+    .run = run,
+};

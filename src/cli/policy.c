@@ -1,0 +1,206 @@
+/* smarttrace policy: shows and changes what a phone's owner allows. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/clock.h"
+#include "agent/endpoint.h"
+#include "agent/ledger.h"
+#include "agent/settings.h"
+#include "cli/owner.h"
+
+/* The option of each setting is its index plus this. */
+#define FIRST_SETTING 256
+
+typedef struct {
+    char *name;
+    SmtZone zone; /* with a radius of 0, it is to be removed */
+} ZoneChange;
+
+typedef struct {
+    bool is_wanted;
+    const SmtPolicy *start; /* or NULL for the store's */
+    const char *values[SMT_SETTING_COUNT];
+    SmtBuffer zones; /* ZoneChange */
+} Changes;
+
+static const SmtCommand *const command = &smt_policy_command;
+
+static bool take_number(char **at, char separator, double *number)
+{
+    char *start = *at;
+
+    *number = strtod(start, at);
+    return *at != start && *(*at)++ == separator;
+}
+
+/* Cuts the text after the name. */
+static bool parse_zone(SmtHost *host, char *text, ZoneChange *change)
+{
+    char *equals = strrchr(text, '=');
+    char *at = equals ? equals + 1 : text;
+    double lon;
+    double lat;
+    double radius;
+    SmtFix centre;
+
+    if (!equals || !take_number(&at, ',', &lon) || !take_number(&at, ',', &lat) ||
+        !take_number(&at, '\0', &radius))
+        return smt_fail(host, SMT_ERROR_ARGUMENT,
+                        "Write NAME=LON,LAT,METRES, as in --zone home=-97.7412,30.2915,300.",
+                        "\"%.80s\" is not a zone", text);
+    if (!(radius >= 1 && radius <= SMT_MAX_RADIUS))
+        return smt_fail(host, SMT_ERROR_ARGUMENT, NULL,
+                        "a zone's radius must be from 1 to %d metres, got %g", SMT_MAX_RADIUS,
+                        radius);
+    *equals = '\0';
+    if (!smt_check_name(host, "name for a zone", text) ||
+        !smt_fix_set_degrees(host, &centre, lon, lat))
+        return false;
+    *change = (ZoneChange){text, {centre.lon, centre.lat, radius}};
+    return true;
+}
+
+static bool take_change(SmtHost *host, int option, Changes *changes)
+{
+    ZoneChange zone = {optarg, {0, 0, 0}};
+    SmtPolicy unused;
+
+    changes->is_wanted = true;
+    if (option >= FIRST_SETTING) {
+        changes->values[option - FIRST_SETTING] = optarg;
+        return smt_parse_setting(host, &smt_settings[option - FIRST_SETTING], optarg, &unused);
+    }
+    if (option == 'o' || option == 'd') {
+        changes->start = option == 'o' ? &smt_open_policy : &smt_default_policy;
+        return true;
+    }
+    if (option == 'z' && !parse_zone(host, optarg, &zone))
+        return false;
+    smt_put_bytes(&changes->zones, &zone, sizeof zone);
+    return !changes->zones.failed;
+}
+
+static bool apply(SmtHost *host, SmtStore *store, const Changes *changes)
+{
+    SmtPolicy policy;
+    bool going = smt_store_begin(store);
+
+    if (changes->start)
+        policy = *changes->start;
+    else
+        going = going && smt_load_policy(store, &policy);
+    for (size_t i = 0; going && i < SMT_SETTING_COUNT; i++)
+        going = !changes->values[i] ||
+                smt_parse_setting(host, &smt_settings[i], changes->values[i], &policy);
+    for (size_t i = 0; going && i < changes->zones.size / sizeof(ZoneChange); i++) {
+        const ZoneChange *change = (const ZoneChange *)changes->zones.data + i;
+
+        going = change->zone.radius > 0 ? smt_save_zone(store, change->name, change->zone)
+                                        : smt_remove_zone(store, change->name);
+    }
+    return going && smt_save_policy(store, &policy) && smt_store_commit(store) &&
+           smt_erase_expired(store);
+}
+
+static bool print_zones(SmtHost *host, SmtStore *store)
+{
+    SmtBuffer zones = {.host = host};
+    SmtBuffer names = {.host = host};
+    bool loaded = smt_load_zones(store, &zones, &names);
+    const char *name = (const char *)names.data;
+
+    for (size_t i = 0; loaded && i < zones.size / sizeof(SmtZone); i++, name += strlen(name) + 1) {
+        const SmtZone *zone = (const SmtZone *)zones.data + i;
+
+        printf("%-14s %s=%.10g,%.10g,%g\n", "zone", name, (double)zone->lon / SMT_UNITS_PER_DEGREE,
+               (double)zone->lat / SMT_UNITS_PER_DEGREE, zone->radius);
+    }
+    smt_buffer_free(&zones);
+    smt_buffer_free(&names);
+    return loaded;
+}
+
+static bool print_policy(SmtHost *host, SmtStore *store)
+{
+    SmtNow now = {smt_wall_clock(), 0};
+    SmtPolicy policy;
+    SmtSpending spent;
+
+    if (!smt_load_policy(store, &policy) ||
+        !smt_ledger_spending(&(SmtLedger){store, now.steady}, now, &spent))
+        return false;
+    for (size_t i = 0; i < SMT_SETTING_COUNT; i++)
+        printf("%-14s %-10s %s\n", smt_settings[i].name,
+               smt_format_setting(&smt_settings[i], &policy).text, smt_settings[i].meaning);
+    if (!print_zones(host, store))
+        return false;
+    printf("\nspent today: %llu quer%s, and %g of privacy\n", (unsigned long long)spent.queries,
+           spent.queries == 1 ? "y" : "ies", (double)spent.privacy / SMT_COST_UNIT);
+    return true;
+}
+
+static int run(int argc, char **argv)
+{
+    struct option known[] = {[SMT_SETTING_COUNT] = {"store", required_argument, NULL, 's'},
+                             {"zone", required_argument, NULL, 'z'},
+                             {"remove-zone", required_argument, NULL, 'r'},
+                             {"defaults", no_argument, NULL, 'd'},
+                             {"open", no_argument, NULL, 'o'},
+                             SMT_LAST_OPTIONS};
+    SmtHost host = smt_heap_host();
+    Changes changes = {.zones = {.host = &host}};
+    const char *path = NULL;
+
+    for (int i = 0; i < SMT_SETTING_COUNT; i++)
+        known[i] =
+            (struct option){smt_settings[i].name, required_argument, NULL, FIRST_SETTING + i};
+    for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
+        if (option == 's') {
+            path = optarg;
+        } else if (!take_change(&host, option, &changes)) {
+            smt_report_failure(&host);
+            exit(SMT_EXIT_USAGE);
+        }
+    }
+
+    SmtStore *store = smt_open_owners_store(command, &host, path, argv + optind);
+    bool done = store && (!changes.is_wanted || apply(&host, store, &changes)) &&
+                print_policy(&host, store);
+    smt_store_close(store);
+    smt_buffer_free(&changes.zones);
+    return done ? EXIT_SUCCESS : smt_report_failure(&host);
+}
+
+const SmtCommand smt_policy_command = {
+    .name = "policy",
+    .summary = "show or change what a phone answers, and what it hides",
+    .help =
+        "Usage: smarttrace policy --store STORE [OPTION]...\n\n"
+        "Makes the changes, all or none, and prints the policy. A running agent follows it from\n"
+        "the next request on. In brackets are the defaults.\n\n"
+        "What the phone answers:\n"
+        "  --answers WHAT         scores, counts (only, and with noise) or nothing [scores]\n"
+        "  --retrieve yes|no      whether the matched part of a trip may leave [no]\n"
+        "  --score-floor SCORE    lower scores read 0 [0.25]\n\n"
+        "What a query must keep to:\n"
+        "  --min-epsilon METRES   [25]\n"
+        "  --max-epsilon METRES   [250]\n"
+        "  --min-window MINUTES   the shortest time window [30]\n"
+        "  --min-extent METRES    the least distinct ground that it covers [1000]\n"
+        "  --tolerance yes|no     whether it may ask who travelled along [no]\n\n"
+        "What no query sees:\n"
+        "  --trip-ends METRES     at least this far around both ends of each trip [200]\n"
+        "  --zone NAME=LON,LAT,METRES\n"
+        "                         at least this far around a place\n"
+        "  --remove-zone NAME\n"
+        "  --keep-days DAYS       older trips are erased for good, now and from now on "
+        "[unlimited]\n\n"
+        "Budgets, which may be unlimited:\n"
+        "  --daily-queries COUNT  [1000]\n"
+        "  --daily-privacy COST   what noisy counts may cost a day [10]\n"
+        "  --privacy-cost COST    of one noisy count, from 0.25 to 10; less is noisier [1]\n\n"
+        "To start from other than the present settings, keeping the zones:\n"
+        "  --defaults             from the defaults\n"
+        "  --open                 from no protection at all, for experiments\n",
+    .run = run,
+};

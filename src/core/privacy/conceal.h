@@ -1,0 +1,32 @@
+/* Takes private places off a history, before anything is worked out from it. */
+#ifndef SMT_CONCEAL_H
+#define SMT_CONCEAL_H
+
+#include "core/trace/trace.h"
+
+typedef struct {
+    int32_t lon;
+    int32_t lat;
+    double radius; /* metres */
+} SmtZone;
+
+typedef struct {
+    const SmtZone *zones;
+    size_t zone_count;
+    double trip_ends; /* the radius around both ends of each trip, or 0 */
+
+    /* Random bits that are always the same for one key, and that nobody else can work out. */
+    uint64_t (*draw)(void *context, uint64_t key);
+    void *context;
+} SmtConcealment;
+
+/*
+ * A stored trace of what is left, for the caller to free. A trip is cut wherever it touches a
+ * hidden circle, even between two fixes.
+ *
+ * The points where trips are cut lie on that circle, and so give its centre away. Hence it is
+ * twice as wide as asked for, and the place lies anywhere in its inner half.
+ */
+bool smt_conceal(SmtTrace *history, const SmtConcealment *concealment, SmtBuffer *visible);
+
+#endif

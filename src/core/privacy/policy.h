@@ -1,0 +1,44 @@
+/* What a phone's owner allows, and whether a question keeps to that. See docs/policy.md. */
+#ifndef SMT_POLICY_H
+#define SMT_POLICY_H
+
+#include "core/wire/message.h"
+
+typedef enum {
+    SMT_ANSWER_NOTHING,
+    SMT_ANSWER_COUNTS, /* with noise */
+    SMT_ANSWER_SCORES  /* and counts, without noise */
+} SmtAnswers;
+
+/* Lengths are in metres. A greatest value may be infinite. */
+typedef struct {
+    int answers; /* SmtAnswers */
+    int tolerance;
+    int retrieve;
+
+    double min_epsilon;
+    double max_epsilon;
+    double min_window; /* minutes */
+    double min_extent;
+    double score_floor;
+    double trip_ends;
+    double daily_queries;
+    double privacy_cost; /* of one noisy answer: differential privacy's epsilon */
+    double daily_privacy;
+    double keep_days;
+} SmtPolicy;
+
+extern const SmtPolicy smt_default_policy;
+extern const SmtPolicy smt_open_policy;
+
+/* The shortest chain that is not read as 0. */
+uint32_t smt_floor_length(const SmtPolicy *policy, const SmtQuery *query);
+
+/*
+ * The first rule that a request for bounds, a score or a count breaks, or SMT_RULE_NONE. It sees
+ * no history, so a refusal cannot betray any.
+ */
+bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
+               SmtRule *broken);
+
+#endif

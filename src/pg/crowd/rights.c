@@ -1,0 +1,66 @@
+#include "pg/crowd/rights.h"
+
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+
+/* A role that has been dropped since it was listed has no members. */
+static bool is_among(Oid user, const List *roles)
+{
+    ListCell *cell;
+
+    foreach (cell, roles) {
+        Oid role = get_role_oid(lfirst(cell), true);
+
+        if (strcmp(lfirst(cell), "public") == 0 ||
+            (OidIsValid(role) && has_privs_of_role(user, role)))
+            return true;
+    }
+    return false;
+}
+
+static void check_usage(const ForeignServer *server, Oid user, SmtRight right)
+{
+    if (may_use_server(server->serverid, user) != ACLCHECK_OK)
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("permission denied for foreign server %s", server->servername),
+                right == SMT_RIGHT_COUNTS
+                    ? errhint("Its owner can allow counts with the option count_roles.")
+                    : errhint("Scores need USAGE on it, and a place in its option score_roles."));
+}
+
+SmtCrowd smt_open_crowd(Oid server_id, Oid user, SmtRight right)
+{
+    ForeignServer *server = GetForeignServer(server_id);
+    SmtCrowd crowd = smt_describe_crowd(server_id);
+
+    /* Counts are served as a view serves rows: on the owner's privileges and login. */
+    if (right == SMT_RIGHT_COUNTS && is_among(user, crowd.count_roles))
+        user = server->owner;
+    check_usage(server, user, right);
+
+    /* USAGE is not enough, as it lets any role make a foreign table of its own. */
+    if (right == SMT_RIGHT_SCORES && !has_privs_of_role(user, server->owner) &&
+        !is_among(user, crowd.score_roles))
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("permission denied for the devices and scores of server \"%s\"",
+                       server->servername),
+                errhint("Its owner can allow them with the option score_roles. count_riders needs "
+                        "no more than USAGE."));
+    smt_add_login(&crowd, server_id, user);
+    return crowd;
+}
+
+SmtCrowd smt_crowd_argument(FunctionCallInfo fcinfo, SmtRight right)
+{
+    char *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
+    Oid server = get_foreign_server_oid(name, true);
+
+    if (!OidIsValid(server))
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+                errmsg("server \"%s\" does not exist", name),
+                errhint("A crowd is a foreign server: CREATE SERVER name FOREIGN DATA WRAPPER "
+                        "smarttrace."));
+    return smt_open_crowd(server, GetUserId(), right);
+}

@@ -1,0 +1,38 @@
+"""A phone's store, and the commands that its owner runs on it."""
+
+import subprocess
+
+from .crowd import as_csv
+from .processes import PATIENCE
+
+
+def smarttrace(*arguments, **options):
+    options.setdefault("stdin", None if "input" in options else subprocess.DEVNULL)
+    return subprocess.run(
+        ["smarttrace", *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE,
+        **options,
+    )
+
+
+class Owner:
+    def __init__(self, path, spawn):
+        self.path, self._spawn = path, spawn
+
+    def run(self, command, *arguments, **options):
+        """What the command printed. It must succeed."""
+        result = smarttrace(command, "--store", self.path, *arguments, **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def add(self, fixes):
+        """Takes (time, lon, lat)."""
+        return self.run("import", "-", input=as_csv([("me", *fix) for fix in fixes]))
+
+    def log(self):
+        """A (query id, question, answer) for each line."""
+        return [tuple(line.split("\t")[1:]) for line in self.run("log").splitlines()]
+
+    def start_agent(self, broker):
+        agent = self._spawn("smarttrace", "agent", "--store", self.path, "--broker", broker.url())
+        agent.device = agent.wait_for_line(lambda line: line.startswith("ready")).split()[2]
+        return agent

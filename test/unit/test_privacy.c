@@ -1,0 +1,386 @@
+/* The policy's rules, what concealment leaves, and who counts as a rider. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/privacy/conceal.h"
+#include "core/privacy/ground.h"
+#include "core/privacy/policy.h"
+#include "core/privacy/tally.h"
+#include "support/plain.h"
+#include "support/scene.h"
+#include "support/scoring.h"
+#include "support/testing.h"
+
+#define HOUR (60 * MINUTE)
+
+static const SmtFix town = {0, 100000000, 500000000};
+
+static void add_point(SmtQuery *query, SmtFix point)
+{
+    smt_put_bytes(&query->points, &point, sizeof point);
+}
+
+static SmtQuery straight_route(SmtFix start, double metres, double angle, double epsilon)
+{
+    SmtQuery query = smt_new_query(&test_host, SMT_ROUTE, epsilon);
+
+    assert_succeeds(smt_query_set_route(
+        &query, (SmtFix[]){start, moved(start, metres * cos(angle), metres * sin(angle))}, 2));
+    return query;
+}
+
+static SmtRule verdict_on(const SmtPolicy *policy, SmtMessage request, const SmtQuery *query)
+{
+    SmtRule broken;
+
+    assert_succeeds(smt_judge(policy, &request, query, &broken));
+    return broken;
+}
+
+/* Frees the query. What the default policy refuses, the open one must allow. */
+static SmtRule verdict(SmtQuery query)
+{
+    SmtRule broken = verdict_on(&smt_default_policy, (SmtMessage){.verb = SMT_LCSS}, &query);
+
+    assert_int_equal(verdict_on(&smt_open_policy, (SmtMessage){.verb = SMT_LCSS}, &query),
+                     SMT_RULE_NONE);
+    smt_query_free(&query);
+    return broken;
+}
+
+static SmtFix place_off_the_poles(void)
+{
+    SmtFix place = random_place();
+
+    place.lat = SMT_MAX(SMT_MIN(place.lat, 800000000), -800000000);
+    return place;
+}
+
+static void a_straight_route_covers_its_length(void **state)
+{
+    while (next_case(300)) {
+        double metres = random_real(1100, 40000);
+        double epsilon = random_real(25, 250);
+        SmtQuery query = straight_route(place_off_the_poles(), metres, random_real(0, 7), epsilon);
+        SmtGround ground;
+
+        assert_succeeds(smt_measure_ground(&query, smt_query_size(&query) / 2, &ground));
+        assert_near(ground.whole, metres, epsilon + metres / 50);
+        assert_near(ground.least, metres / 2, epsilon + metres / 50);
+        assert_int_equal(verdict(query), SMT_RULE_NONE);
+    }
+}
+
+static void a_padded_probe_is_refused(void **state)
+{
+    while (next_case(200)) {
+        SmtFix probe = place_off_the_poles();
+        SmtQuery repeated = straight_route(probe, 100, 0, 50);
+        SmtQuery zigzag = straight_route(probe, 100, 0, 50);
+        SmtQuery scattered = straight_route(probe, 100, 0, 50);
+        SmtQuery weighted = straight_route(moved(probe, 50000, 0), random_real(1e3, 1e4), 0, 50);
+
+        for (size_t i = 0, count = (size_t)random_between(100, 3000); i < count; i++) {
+            add_point(&repeated, probe);
+            add_point(&zigzag, moved(probe, (double)(i % 2) * 150, random_real(0, 150)));
+            add_point(&scattered, moved(probe, (double)(i % 10) * 30000, 0));
+            add_point(&weighted, moved(probe, random_real(0, 50), random_real(0, 50)));
+        }
+        assert_int_equal(verdict(repeated), SMT_RULE_EXTENT);
+        assert_int_equal(verdict(zigzag), SMT_RULE_EXTENT);
+        assert_int_equal(verdict(scattered), SMT_RULE_EXTENT);
+        assert_int_equal(verdict(weighted), SMT_RULE_EXTENT);
+    }
+}
+
+static void too_much_ground_is_refused_without_measuring_it_all(void **state)
+{
+    SmtQuery query = smt_new_query(&test_host, SMT_EXAMPLE, 50);
+
+    for (int i = 0; i < 100000; i++)
+        add_point(&query, moved(town, i % 300 * 500.0, floor(i / 300.0) * 500));
+    assert_int_equal(verdict(query), SMT_RULE_EXTENT);
+    assert_in_range(usage.polls, SMT_MAX_PATCHES, 2 * SMT_MAX_PATCHES);
+    assert_int_equal(verdict(straight_route(town, 700000, 0, 50)), SMT_RULE_NONE);
+}
+
+static SmtRule verdict_on_window(SmtSpan during, int64_t from_time, int64_t to_time)
+{
+    SmtQuery query = straight_route(town, 5000, 0, 50);
+
+    query.window.during = during;
+    query.window.from_time = (int32_t)from_time;
+    query.window.to_time = (int32_t)to_time;
+    return verdict(query);
+}
+
+static void each_rule_has_its_edge(void **state)
+{
+    SmtQuery along = straight_route(town, 5000, 0, 50);
+
+    along.tolerance = HOUR;
+    assert_int_equal(verdict(along), SMT_RULE_TOLERANCE);
+    assert_int_equal(verdict(straight_route(town, 5000, 0, 24.9)), SMT_RULE_EPSILON);
+    assert_int_equal(verdict(straight_route(town, 5000, 0, 25)), SMT_RULE_NONE);
+    assert_int_equal(verdict(straight_route(town, 5000, 0, 250)), SMT_RULE_NONE);
+    assert_int_equal(verdict(straight_route(town, 5000, 0, 250.1)), SMT_RULE_EPSILON);
+    assert_int_equal(verdict(straight_route(town, 900, 0, 50)), SMT_RULE_EXTENT);
+    assert_int_equal(verdict(straight_route(town, 1001, 0, 50)), SMT_RULE_NONE);
+
+    assert_int_equal(verdict_on_window(SMT_ALL_TIME, 8 * HOUR, 8 * HOUR + 30 * MINUTE),
+                     SMT_RULE_NONE);
+    assert_int_equal(verdict_on_window(SMT_ALL_TIME, 24 * HOUR - MINUTE, 28 * MINUTE),
+                     SMT_RULE_WINDOW);
+    assert_int_equal(verdict_on_window((SmtSpan){0, 29 * MINUTE}, 0, SMT_DAY), SMT_RULE_WINDOW);
+    assert_int_equal(verdict_on_window((SmtSpan){0, 0}, 0, SMT_DAY), SMT_RULE_WINDOW);
+
+    /* A long period and long hours that share a minute; and a period that only starts so. */
+    assert_int_equal(verdict_on_window((SmtSpan){0, 8 * HOUR + MINUTE}, 8 * HOUR, 12 * HOUR),
+                     SMT_RULE_WINDOW);
+    assert_int_equal(verdict_on_window((SmtSpan){9 * HOUR - 1, 99 * HOUR}, 8 * HOUR, 9 * HOUR),
+                     SMT_RULE_NONE);
+}
+
+static void a_count_below_the_floor_needs_the_whole_extent(void **state)
+{
+    SmtQuery query = straight_route(town, 20000, 0, 50);
+    SmtPolicy policy = smt_default_policy;
+    SmtMessage count = {.verb = SMT_COUNT, .count = {19, 1}};
+
+    assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_EXTENT);
+    count.count.length = 20;
+    assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_NONE);
+    policy.answers = SMT_ANSWER_COUNTS;
+    assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_NONE);
+    assert_int_equal(verdict_on(&policy, (SmtMessage){.verb = SMT_UB}, &query), SMT_RULE_ANSWERS);
+    policy.answers = SMT_ANSWER_NOTHING;
+    assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_ANSWERS);
+    smt_query_free(&query);
+}
+
+static uint64_t draw(void *salt, uint64_t key)
+{
+    uint64_t bits = (*(uint64_t *)salt ^ key) * UINT64_C(0x9e3779b97f4a7c15);
+
+    return (bits ^ bits >> 32) * UINT64_C(0xd6e8feb86659fd93);
+}
+
+/* Trips of long and short steps within a few kilometres. */
+static void wander(History *history, SmtFix start)
+{
+    SmtFix fix = start;
+
+    *history = (History){.timed = true, .max_gap = SMT_ENDLESS_GAP, .count = 300};
+    for (size_t i = 0; i < history->count; i++) {
+        double reach = one_in(5) ? 2000 : 100;
+
+        history->cuts[i] = i == 0 || one_in(60);
+        fix = moved(reach > 100 ? start : fix, random_real(-reach, reach),
+                    random_real(-reach, reach));
+        fix.time = (int64_t)i * MINUTE;
+        history->fixes[i] = fix;
+    }
+}
+
+/* The least distance from a step to the zone or an end of its trip, in that one's radii. */
+static double clearance(const History *history, size_t from, size_t to, const SmtConcealment *rules)
+{
+    SmtFix zone = {0, rules->zones->lon, rules->zones->lat};
+    size_t first = from;
+    size_t last = to;
+    double least = INFINITY;
+
+    while (!history->cuts[first])
+        first--;
+    while (last + 1 < history->count && !history->cuts[last + 1])
+        last++;
+    for (int part = 0; part <= 100; part++) {
+        SmtFix point = smt_interpolate(&history->fixes[from], &history->fixes[to], part, 100);
+
+        least = fmin(least, smt_step_metres(&point, &zone) / rules->zones->radius);
+        least = fmin(least, smt_step_metres(&point, &history->fixes[first]) / rules->trip_ends);
+        least = fmin(least, smt_step_metres(&point, &history->fixes[last]) / rules->trip_ends);
+    }
+    return least;
+}
+
+static void nothing_near_is_left_and_nothing_far_is_lost(void **state)
+{
+    static History history;
+    size_t cut_between_fixes = 0;
+
+    while (next_case(40)) {
+        SmtFix start = place_off_the_poles();
+        uint64_t salt = random_bits();
+        SmtZone zone = {start.lon, start.lat, random_real(50, 300)};
+        SmtConcealment rules = {&zone, 1, random_real(50, 200), draw, &salt};
+        bool kept[MAX_HISTORY] = {0};
+        bool joined[MAX_HISTORY] = {0};
+        bool was_cut = false;
+        SmtBuffer visible;
+
+        wander(&history, start);
+
+        SmtBuffer stored = store_history(&history);
+        SmtTrace trace = open_trace(&stored);
+        assert_succeeds(smt_conceal(&trace, &rules, &visible));
+        trace = open_trace(&visible);
+        for (SmtCursor cursor = {.trace = &trace}; smt_cursor_next(&cursor);) {
+            size_t i = (size_t)(cursor.fix.time / MINUTE);
+
+            assert_same_fix(&cursor.fix, &history.fixes[i]);
+            assert_true(cursor.starts_trip || (kept[i - 1] && !history.cuts[i]));
+            kept[i] = true;
+            joined[i] = !cursor.starts_trip;
+        }
+        for (size_t i = 0; i < history.count; i++) {
+            double alone = clearance(&history, i, i, &rules);
+
+            assert_true(kept[i] ? alone >= 0.99 : alone <= 3.01);
+            if (!history.cuts[i]) {
+                double step = clearance(&history, i - 1, i, &rules);
+
+                assert_true(joined[i] ? step >= 0.99 : step <= 3.1);
+                was_cut |= kept[i - 1] && kept[i] && !joined[i];
+            }
+        }
+        cut_between_fixes += was_cut;
+        smt_buffer_free(&stored);
+        smt_buffer_free(&visible);
+    }
+    assert_share_of_cases(cut_between_fixes, 80);
+}
+
+/* A ride through a zone is cut at two points, and their middle must not be its centre. */
+static void the_cuts_do_not_point_at_the_place(void **state)
+{
+    static History history = {.timed = true, .max_gap = SMT_ENDLESS_GAP, .count = 601};
+    size_t far_off = 0;
+
+    for (size_t i = 0; i < history.count; i++) {
+        history.fixes[i] = moved(town, 5.0 * (double)i - 1500, 0);
+        history.fixes[i].time = (int64_t)i;
+    }
+
+    SmtBuffer stored = store_history(&history);
+    while (next_case(200)) {
+        uint64_t salt = random_bits();
+        SmtConcealment rules = {&(SmtZone){town.lon, town.lat, 200}, 1, 0, draw, &salt};
+        SmtTrace trace = open_trace(&stored);
+        SmtBuffer visible;
+        SmtTrip before;
+        SmtTrip after;
+
+        assert_succeeds(smt_conceal(&trace, &rules, &visible));
+        trace = open_trace(&visible);
+        assert_int_equal(trace.trip_count, 2);
+        assert_succeeds(smt_trace_trip(&trace, 0, &before) && smt_trace_trip(&trace, 1, &after));
+        far_off += llabs(before.summary.last_time + after.summary.first_time - 600) * 5 / 2 > 50;
+        smt_buffer_free(&visible);
+    }
+    assert_share_of_cases(far_off, 55);
+    smt_buffer_free(&stored);
+}
+
+static uint32_t days_of(const SmtQuery *query, const SmtBuffer *stored, uint32_t length)
+{
+    SmtTrace trace = open_trace(stored);
+    SmtMatcher matcher;
+    uint32_t days = 0;
+
+    assert_succeeds(smt_matcher_init(&matcher, query, smt_kernel(0)) &&
+                    smt_count_days(&matcher, &trace, length, UINT32_MAX, &days));
+    smt_matcher_free(&matcher);
+    return days;
+}
+
+static void a_rider_is_one_whose_score_reaches_the_threshold(void **state)
+{
+    size_t riders = 0;
+
+    while (next_case(300)) {
+        Scene scene = random_scene(random_options());
+        PlainScore plain = plain_score(&scene.query, &scene.history);
+
+        assert_int_equal(days_of(&scene.query, &scene.stored, plain.length + 1), 0);
+        if (plain.length > 0)
+            assert_true(days_of(&scene.query, &scene.stored, plain.length) > 0);
+        riders += plain.length > 0;
+        plain_score_free(&plain);
+        scene_free(&scene);
+    }
+    assert_share_of_cases(riders, 30);
+}
+
+static void days_are_local_and_a_night_is_one(void **state)
+{
+    static const struct {
+        int hour;
+        double metres;
+    } rides[] = {{8, 2000}, {17, 2000}, {23, 2000}, {25, 2000}, {56, 500}};
+    History history = {.timed = true, .max_gap = SMT_DEFAULT_MAX_GAP};
+    SmtQuery query = straight_route(town, 2000, 0, 50);
+
+    for (size_t i = 0; i < 2 * COUNT_OF(rides); i++, history.count++) {
+        history.fixes[i] = moved(town, (double)(i % 2) * rides[i / 2].metres, 0);
+        history.fixes[i].time = rides[i / 2].hour * HOUR + (int64_t)(i % 2) * 5 * MINUTE;
+    }
+
+    SmtBuffer stored = store_history(&history);
+    assert_int_equal(days_of(&query, &stored, 30), 2);
+    assert_int_equal(days_of(&query, &stored, 5), 3);
+
+    query.window.from_time = 22 * HOUR;
+    query.window.to_time = 2 * HOUR;
+    assert_int_equal(days_of(&query, &stored, 30), 1);
+
+    query.window = smt_open_window(&test_host);
+    smt_put_bytes(&query.window.shifts, &(SmtShift){0, -INT64_C(3) * 3600}, sizeof(SmtShift));
+    assert_int_equal(days_of(&query, &stored, 30), 1);
+    smt_buffer_free(&stored);
+    smt_query_free(&query);
+}
+
+/* This ratio is what differential privacy promises. */
+static void a_yes_is_as_much_likelier_from_a_rider_as_its_cost_says(void **state)
+{
+    for (uint32_t cost = SMT_MIN_COST; cost <= 4 * SMT_COST_UNIT; cost *= 2) {
+        double yes[2] = {0, 0};
+
+        for (uint64_t step = 0; step < 1 << 16; step++) {
+            yes[0] += smt_randomise(false, cost, step << 48).rides;
+            yes[1] += smt_randomise(true, cost, step << 48).rides;
+        }
+        assert_near(log(yes[1] / yes[0]), (double)cost / SMT_COST_UNIT, 0.002);
+    }
+}
+
+static void votes_without_noise_give_the_count_itself(void **state)
+{
+    SmtTally tally = {0};
+
+    for (int i = 0; i < 30; i++)
+        smt_tally_add(&tally, (SmtVote){i % 3 == 0, 0});
+
+    SmtEstimate estimate = smt_estimate(&tally);
+    assert_memory_equal(&estimate, (&(SmtEstimate){10, 10, 10}), sizeof estimate);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CORE_TEST(a_straight_route_covers_its_length),
+        CORE_TEST(a_padded_probe_is_refused),
+        CORE_TEST(too_much_ground_is_refused_without_measuring_it_all),
+        CORE_TEST(each_rule_has_its_edge),
+        CORE_TEST(a_count_below_the_floor_needs_the_whole_extent),
+        CORE_TEST(nothing_near_is_left_and_nothing_far_is_lost),
+        CORE_TEST(the_cuts_do_not_point_at_the_place),
+        CORE_TEST(a_rider_is_one_whose_score_reaches_the_threshold),
+        CORE_TEST(days_are_local_and_a_night_is_one),
+        CORE_TEST(a_yes_is_as_much_likelier_from_a_rider_as_its_cost_says),
+        CORE_TEST(votes_without_noise_give_the_count_itself),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,445 @@
+/* What a phone with a store answers, message by message, under a clock that the test sets. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "agent/responder.h"
+#include "agent/settings.h"
+#include "core/privacy/tally.h"
+#include "support/plain.h"
+#include "support/scene.h"
+#include "support/scoring.h"
+#include "support/testing.h"
+
+#define NOON (INT64_C(20000) * SMT_DAY + SMT_DAY / 2)
+
+static const SmtFix town = {0, 100000000, 500000000};
+static SmtNow now;
+
+/* The owner changes the store through a connection of its own, as the commands do. */
+static struct {
+    char folder[32];
+    char path[64];
+    SmtStore *owner;
+    SmtStore *store;
+    SmtResponder responder;
+} phone;
+
+static SmtNow test_clock(void)
+{
+    return now;
+}
+
+static int seeded_entropy(void *bytes, size_t size)
+{
+    uint64_t bits = random_bits();
+
+    memcpy(bytes, &bits, size);
+    return 0;
+}
+
+static void open_responder(SmtResponder *responder, SmtStore *store)
+{
+    assert_succeeds(smt_open_responder(responder, &test_host, store));
+    responder->now = test_clock;
+    responder->entropy = seeded_entropy;
+    responder->ledger.renewed = now.steady;
+}
+
+static void stop_agent(void)
+{
+    smt_responder_free(&phone.responder);
+    smt_store_close(phone.store);
+}
+
+static void restart_agent(void)
+{
+    stop_agent();
+    phone.store = smt_store_open(&test_host, phone.path, SMT_STORE_EXISTING);
+    open_responder(&phone.responder, phone.store);
+}
+
+static int make_phone(void **state)
+{
+    memset(&phone, 0, sizeof phone);
+    strcpy(phone.folder, "/tmp/smarttrace-XXXXXX");
+    assert_non_null(mkdtemp(phone.folder));
+    snprintf(phone.path, sizeof phone.path, "%s/phone.db", phone.folder);
+    phone.owner = smt_store_open(&test_host, phone.path, SMT_STORE_CREATE);
+    now = (SmtNow){NOON, 0};
+    restart_agent();
+    return 0;
+}
+
+static int remove_phone(void **state)
+{
+    stop_agent();
+    smt_store_close(phone.owner);
+    unlink(phone.path);
+    return rmdir(phone.folder) || finish_test(state);
+}
+
+static void save_policy(SmtStore *store, const SmtPolicy *policy)
+{
+    assert_succeeds(smt_store_begin(store) && smt_save_policy(store, policy) &&
+                    smt_store_commit(store));
+}
+
+static void set(const char *name, const char *value)
+{
+    SmtPolicy policy;
+
+    assert_succeeds(
+        smt_load_policy(phone.owner, &policy) &&
+        smt_parse_setting(&test_host, smt_find_setting(&test_host, name), value, &policy));
+    save_policy(phone.owner, &policy);
+}
+
+static void add_fixes(SmtStore *store, const SmtFix *fixes, size_t count)
+{
+    size_t added;
+
+    assert_succeeds(smt_store_begin(store) && smt_store_add(store, fixes, count, &added) &&
+                    smt_store_commit(store));
+}
+
+/* East along the street, from 1 km before the town to so many metres past it. */
+static void ride(SmtStore *store, int64_t days_ago, int metres)
+{
+    SmtFix fixes[200];
+    size_t count = 0;
+
+    for (int at = -1000; at <= metres; at += 50, count++) {
+        fixes[count] = moved(town, at, 0);
+        fixes[count].time = NOON - days_ago * SMT_DAY + (int64_t)count * 5000;
+    }
+    add_fixes(store, fixes, count);
+}
+
+static SmtMessage ask_with(SmtResponder *responder, SmtMessage request, unsigned id,
+                           const SmtQuery *query)
+{
+    SmtBuffer body = new_buffer();
+    SmtBuffer bytes = new_buffer();
+    SmtMessage reply;
+
+    snprintf(request.query_id, sizeof request.query_id, "%016x", id);
+    if (query)
+        smt_put_request_body(&body, query);
+    request.body = body.data;
+    request.body_size = body.size;
+    smt_put_message(&bytes, &request);
+    assert_true(smt_respond(responder, bytes.data, bytes.size, &reply));
+    assert_string_equal(reply.query_id, request.query_id);
+    smt_buffer_free(&body);
+    smt_buffer_free(&bytes);
+    return reply;
+}
+
+/* About the street from the town on, or without a query if that is 0 m long. */
+static SmtMessage ask_of(SmtResponder *responder, SmtVerb verb, unsigned id, double metres)
+{
+    SmtQuery query = smt_new_query(&test_host, SMT_ROUTE, 50);
+
+    if (metres > 0)
+        assert_succeeds(smt_query_set_route(&query, (SmtFix[]){town, moved(town, metres, 0)}, 2));
+
+    SmtMessage request = {.verb = verb, .count = {verb == SMT_COUNT ? 40 : 0, verb == SMT_COUNT}};
+    SmtMessage reply = ask_with(responder, request, id, metres > 0 ? &query : NULL);
+    smt_query_free(&query);
+    return reply;
+}
+
+static SmtMessage ask(SmtVerb verb, unsigned id, double metres)
+{
+    return ask_of(&phone.responder, verb, id, metres);
+}
+
+static SmtSpending spent(void)
+{
+    SmtSpending spending;
+
+    assert_succeeds(smt_ledger_spending(&phone.responder.ledger, now, &spending));
+    return spending;
+}
+
+static void an_id_is_charged_once_for_all_its_rounds_and_repeats(void **state)
+{
+    ride(phone.owner, 1, 5000);
+    set("daily-queries", "2");
+    for (int repeat = 0; repeat < 3; repeat++) {
+        assert_int_equal(ask(SMT_UB, 1, 4000).verb, SMT_BOUNDS);
+        assert_int_equal(ask(SMT_LCSS, 1, 0).verb, SMT_VAL);
+        assert_int_equal(ask(SMT_LCSS, 9, 100).rule, SMT_RULE_EXTENT);
+        assert_int_equal(spent().queries, 1);
+        restart_agent();
+    }
+
+    /* An id pays for one question, and a count is another. */
+    assert_int_equal(ask(SMT_COUNT, 1, 4000).verb, SMT_RIDES);
+    assert_int_equal(ask(SMT_COUNT, 1, 4000).verb, SMT_RIDES);
+    assert_int_equal(ask(SMT_LCSS, 1, 3000).rule, SMT_RULE_QUERIES);
+    assert_int_equal(ask(SMT_COUNT, 2, 4000).rule, SMT_RULE_QUERIES);
+    assert_int_equal(spent().queries, 2);
+}
+
+static void a_paid_id_is_no_way_to_keep_watch(void **state)
+{
+    set("retrieve", "yes");
+    ride(phone.owner, 2, 3000);
+
+    uint32_t length = ask(SMT_LCSS, 1, 5000).upper;
+    assert_true(ask(SMT_RETR, 1, 0).body_size > 0);
+    assert_int_equal(ask(SMT_LCSS, 2, 5000).upper, length);
+    ride(phone.owner, 1, 6000);
+    restart_agent();
+    assert_int_equal(ask(SMT_LCSS, 1, 5000).upper, length);
+    assert_int_equal(ask(SMT_UB_LB, 2, 5000).lower, length);
+    assert_int_equal(ask(SMT_RETR, 1, 0).reason, SMT_UNKNOWN_QUERY);
+    assert_true(ask(SMT_LCSS, 3, 5000).upper > length);
+}
+
+static bool is_answered_at(int64_t wall, int64_t steady)
+{
+    static unsigned id;
+
+    now = (SmtNow){wall, steady};
+    return ask(SMT_LCSS, ++id, 4000).verb == SMT_VAL;
+}
+
+static void the_budget_survives_restarts_and_a_clock_set_back(void **state)
+{
+    set("daily-queries", "1");
+    assert_true(is_answered_at(NOON, 0));
+    restart_agent();
+    assert_false(is_answered_at(NOON + SMT_DAY / 2 - 1, 0));
+    assert_false(is_answered_at(NOON - SMT_DAY, 0));
+    assert_false(is_answered_at(0, 0));
+    assert_false(is_answered_at(NOON, 0));
+    assert_true(is_answered_at(NOON + SMT_DAY / 2, 0));
+
+    /* A clock that was far ahead costs no more than a day. */
+    assert_true(is_answered_at(2 * NOON, 0));
+    assert_false(is_answered_at(NOON, SMT_DAY - 1));
+    assert_true(is_answered_at(NOON, SMT_DAY));
+    assert_false(is_answered_at(NOON + SMT_DAY, SMT_DAY + 1));
+    assert_false(is_answered_at(2 * NOON, SMT_DAY + 2));
+}
+
+static void count_entry(const SmtEntry *entry, void *count)
+{
+    ++*(size_t *)count;
+}
+
+static void refusals_cannot_fill_the_log_or_crowd_out_answers(void **state)
+{
+    SmtStore *store = smt_store_in_memory(&test_host);
+    SmtResponder responder;
+    size_t count = 0;
+
+    open_responder(&responder, store);
+    for (unsigned id = 0; id < SMT_DAILY_REFUSALS + 50; id++)
+        assert_int_equal(ask_of(&responder, SMT_LCSS, id, 100).rule, SMT_RULE_EXTENT);
+    assert_int_equal(ask_of(&responder, SMT_LCSS, 1, 4000).verb, SMT_VAL);
+    assert_succeeds(smt_ledger_read(&responder.ledger, -1, count_entry, &count));
+    assert_int_equal(count, SMT_DAILY_REFUSALS + 1);
+
+    now.wall += (int64_t)(SMT_LOG_DAYS + 1) * SMT_DAY;
+    count = 0;
+    ask_of(&responder, SMT_LCSS, 2, 4000);
+    assert_succeeds(smt_ledger_read(&responder.ledger, -1, count_entry, &count));
+    assert_int_equal(count, 1);
+    smt_responder_free(&responder);
+    smt_store_close(store);
+}
+
+static void a_new_zone_holds_for_queries_under_way(void **state)
+{
+    SmtFix middle = moved(town, 2000, 0);
+
+    set("retrieve", "yes");
+    ride(phone.owner, 1, 5000);
+    assert_int_equal(ask(SMT_LCSS, 1, 4010).upper, 81);
+    assert_succeeds(smt_store_begin(phone.owner) &&
+                    smt_save_zone(phone.owner, "clinic", (SmtZone){middle.lon, middle.lat, 100}) &&
+                    smt_store_commit(phone.owner));
+    assert_int_equal(ask(SMT_RETR, 1, 0).reason, SMT_UNKNOWN_QUERY);
+    assert_in_range(ask(SMT_LCSS, 2, 4010).upper, 34, 40);
+}
+
+static void old_trips_are_erased_whole_as_time_passes(void **state)
+{
+    bool forgotten = false;
+    int64_t oldest = 0;
+
+    ride(phone.owner, 9, 5000);
+    ride(phone.owner, 1, 2000);
+    set("keep-days", "10");
+    assert_int_equal(ask(SMT_LCSS, 1, 4010).upper, 81);
+    now.wall += SMT_DAY + 1;
+    assert_succeeds(smt_responder_tidy(&phone.responder, &forgotten) &&
+                    smt_store_oldest(phone.owner, &oldest));
+    assert_int_equal(oldest, NOON - SMT_DAY);
+    assert_in_range(ask(SMT_LCSS, 2, 4010).upper, 25, 38);
+
+    now.wall += INT64_C(10) * SMT_DAY;
+    assert_int_equal(ask(SMT_LCSS, 3, 4010).upper, 0);
+    assert_succeeds(smt_store_oldest(phone.owner, &oldest));
+    assert_true(oldest == INT64_MAX && !forgotten);
+}
+
+static void nothing_is_answered_or_logged_once_the_store_is_forgotten(void **state)
+{
+    size_t count = 0;
+    bool forgotten = false;
+
+    ride(phone.owner, 1, 5000);
+    assert_int_equal(ask(SMT_LCSS, 1, 4000).verb, SMT_VAL);
+    assert_succeeds(smt_store_forget(phone.owner) &&
+                    smt_responder_tidy(&phone.responder, &forgotten));
+    assert_true(forgotten);
+    assert_int_equal(ask(SMT_LCSS, 1, 4000).verb, SMT_ERR);
+    assert_succeeds(smt_ledger_read(&phone.responder.ledger, -1, count_entry, &count));
+    assert_int_equal(count, 0);
+}
+
+static void a_noisy_answer_is_paid_for_once_and_remembered(void **state)
+{
+    unsigned id = 0;
+    bool first[10];
+    size_t yes = 0;
+
+    set("answers", "counts");
+    assert_int_equal(ask(SMT_UB, ++id, 4000).rule, SMT_RULE_ANSWERS);
+    for (int round = 0; round < 5; round++) {
+        for (int route = 0; route < 10; route++) {
+            SmtVote vote = ask(SMT_COUNT, ++id, 4000 + 100 * route).vote;
+
+            assert_int_equal(vote.cost, SMT_COST_UNIT);
+            assert_true(round == 0 || vote.rides == first[route]);
+            first[route] = vote.rides;
+            yes += vote.rides;
+        }
+        assert_int_equal(spent().privacy, 10 * SMT_COST_UNIT);
+        assert_int_equal(ask(SMT_COUNT, ++id, 9000).rule, SMT_RULE_PRIVACY);
+        ride(phone.owner, round + 1, 6000);
+        restart_agent();
+    }
+    assert_true(yes > 0);
+    now.wall += SMT_DAY;
+    assert_int_equal(ask(SMT_COUNT, ++id, 9000).verb, SMT_RIDES);
+}
+
+static SmtStore *store_with(const History *history, const SmtPolicy *policy)
+{
+    SmtStore *store = smt_store_in_memory(&test_host);
+
+    add_fixes(store, history->fixes, history->count);
+    save_policy(store, policy);
+    return store;
+}
+
+/* Whether refused or below the floor, a phone says just what one without any history says. */
+static void a_phone_that_tells_no_score_looks_like_an_empty_one(void **state)
+{
+    static const History nothing = {.timed = true};
+    size_t hidden = 0;
+    size_t told = 0;
+
+    while (next_case(300)) {
+        Scene scene = random_scene(random_options() & ~(unsigned)UNTIMED);
+        SmtPolicy policy = smt_open_policy;
+        SmtResponder phones[2];
+        SmtBuffer whole;
+
+        policy.score_floor = round(random_real(0, 80)) / 100;
+        policy.min_extent = one_in(4) ? 1000 : 0;
+        open_responder(&phones[0], store_with(&scene.history, &policy));
+        open_responder(&phones[1], store_with(&nothing, &policy));
+        assert_succeeds(smt_store_load(phones[0].ledger.store, &whole));
+
+        uint32_t length = score_of(&scene.query, &whole);
+        bool is_low = (double)length / smt_query_size(&scene.query) < policy.score_floor;
+        for (SmtVerb verb = SMT_UB + (SmtVerb)random_below(3); verb <= SMT_RETR; verb++) {
+            SmtMessage reply = ask_with(&phones[0], (SmtMessage){.verb = verb}, 1, &scene.query);
+            SmtMessage empty = ask_with(&phones[1], (SmtMessage){.verb = verb}, 1, &scene.query);
+
+            assert_true(reply.verb == empty.verb && reply.rule == empty.rule);
+            if (is_low || reply.verb == SMT_ERR)
+                assert_true(reply.lower == 0 && reply.upper == 0 && reply.body_size == 0);
+            else
+                assert_in_range(length, reply.lower, reply.upper);
+            hidden += reply.verb == SMT_VAL && is_low && length > 0;
+            told += reply.verb == SMT_VAL && reply.upper > 0;
+        }
+        for (size_t i = 0; i < COUNT_OF(phones); i++) {
+            smt_responder_free(&phones[i]);
+            smt_store_close(phones[i].ledger.store);
+        }
+        smt_buffer_free(&whole);
+        scene_free(&scene);
+    }
+    assert_share_of_cases(hidden, 10);
+    assert_share_of_cases(told, 10);
+}
+
+#define CROWD 100
+#define RUNS 1000
+
+/* Each run asks about another length of the street, so that no answer is a remembered one. */
+static void the_interval_holds_the_true_count_95_times_in_100(void **state)
+{
+    static const double costs[] = {0.5, 1, 1, 2};
+    static SmtResponder crowd[CROWD];
+    SmtPolicy policy = smt_default_policy;
+    unsigned runs = 0;
+    unsigned held = 0;
+
+    policy.answers = SMT_ANSWER_COUNTS;
+    policy.daily_queries = policy.daily_privacy = INFINITY;
+    for (size_t i = 0; i < CROWD; i++) {
+        SmtStore *store = smt_store_in_memory(&test_host);
+
+        policy.privacy_cost = costs[i % COUNT_OF(costs)];
+        save_policy(store, &policy);
+        ride(store, 1, i % 5 < 2 ? 4000 : 1000);
+        open_responder(&crowd[i], store);
+    }
+    for (; next_case(RUNS); runs++) {
+        SmtTally tally = {0};
+
+        for (size_t i = 0; i < CROWD; i++)
+            smt_tally_add(&tally, ask_of(&crowd[i], SMT_COUNT, runs, 3000 + 0.1 * runs).vote);
+        assert_int_equal(tally.noisy_votes, CROWD);
+
+        SmtEstimate estimate = smt_estimate(&tally);
+        held += estimate.low <= CROWD * 2 / 5 && CROWD * 2 / 5 <= estimate.high;
+    }
+    print_message("# the interval held the true count in %u of %u runs\n", held, runs);
+    assert_in_range(100 * held, 93 * runs, 97 * runs);
+    for (size_t i = 0; i < CROWD; i++) {
+        smt_responder_free(&crowd[i]);
+        smt_store_close(crowd[i].ledger.store);
+    }
+}
+
+#define PHONE_TEST(test) cmocka_unit_test_setup_teardown(test, make_phone, remove_phone)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PHONE_TEST(an_id_is_charged_once_for_all_its_rounds_and_repeats),
+        PHONE_TEST(a_paid_id_is_no_way_to_keep_watch),
+        PHONE_TEST(the_budget_survives_restarts_and_a_clock_set_back),
+        CORE_TEST(refusals_cannot_fill_the_log_or_crowd_out_answers),
+        PHONE_TEST(a_new_zone_holds_for_queries_under_way),
+        PHONE_TEST(old_trips_are_erased_whole_as_time_passes),
+        PHONE_TEST(nothing_is_answered_or_logged_once_the_store_is_forgotten),
+        PHONE_TEST(a_noisy_answer_is_paid_for_once_and_remembered),
+        CORE_TEST(a_phone_that_tells_no_score_looks_like_an_empty_one),
+        CORE_TEST(the_interval_holds_the_true_count_95_times_in_100),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
