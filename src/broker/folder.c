@@ -140,6 +140,21 @@ bool smt_folder_create(SmtFolder *folder, SmtHost *host, const char *path,
     return false;
 }
 
+/* A Mosquitto that cannot read its rules at a reload goes on without any. */
+static bool check_rules(const SmtFolder *folder, SmtFile file)
+{
+    struct stat rules;
+
+    if (fstatat(folder->descriptor, files[file].name, &rules, 0) != 0)
+        return refuse(folder, "find", files[file].name);
+    return rules.st_mode & (rules.st_uid == folder->user    ? S_IRUSR
+                            : rules.st_gid == folder->group ? S_IRGRP
+                                                            : S_IROTH) ||
+           smt_fail(folder->host, SMT_ERROR_ARGUMENT,
+                    "Give it mode 600, and the owner of the folder '" RUN_FOLDER "' beside it.",
+                    "Mosquitto could not read %.160s/%s", folder->path, files[file].name);
+}
+
 bool smt_folder_open(SmtFolder *folder, SmtHost *host, const char *path)
 {
     struct stat run;
@@ -153,7 +168,8 @@ bool smt_folder_open(SmtFolder *folder, SmtHost *host, const char *path)
                         "%.160s is not a broker's folder", path);
     folder->user = run.st_uid;
     folder->group = run.st_gid;
-    return true;
+    return check_rules(folder, SMT_FILE_PHONE_RULES) &&
+           check_rules(folder, SMT_FILE_COORDINATOR_RULES);
 }
 
 void smt_folder_close(SmtFolder *folder)

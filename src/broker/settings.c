@@ -127,7 +127,7 @@ static bool write_sql(const SmtFolder *folder, const SmtBrokerPlan *plan, const 
     const size_t count = sizeof settings / sizeof *settings;
     SmtBuffer sql = {.host = folder->host};
 
-    smt_put_string(&sql, "-- For psql -f, as a superuser. The settings keep the password out of "
+    smt_put_string(&sql, "-- For psql, as a superuser. The settings keep the password out of "
                          "the server's log.\n");
     for (size_t i = 0; i < count; i++)
         smt_put_format(&sql, "SET %s = %s;\n", settings[i][0], settings[i][1]);

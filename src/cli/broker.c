@@ -141,7 +141,7 @@ static void print_next_steps(const Request *request)
            request->plan.coordinator_port);
     print_command("mosquitto -c", smt_path_of(folder, SMT_FILE_SETTINGS).text, "");
     puts("  2. Create the server and its user mapping, as a superuser. The file holds a password.");
-    print_command("psql -f", smt_path_of(folder, SMT_FILE_SQL).text, "");
+    print_command("psql DATABASE <", smt_path_of(folder, SMT_FILE_SQL).text, "");
     if (smt_folder_has(folder, SMT_FILE_CA))
         puts("     If PostgreSQL cannot read this folder, copy ca.crt to it and change ca_file.");
     puts("  3. Invite each phone.");

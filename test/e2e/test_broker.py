@@ -260,6 +260,16 @@ def test_a_wrong_id_revokes_nobody(make_broker):
     assert contents(broker.folder) == after != before
 
 
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.chmod(0)])
+def test_no_reload_is_asked_for_that_would_drop_the_rules(locked, guest, harm):
+    invitation = locked.enrol()
+    harm(locked.folder / "phones.acl")
+    assert "phones.acl" in locked.run("enrol", status=1).stderr
+    client = guest(invitation)
+    client.subscribe("$SYS/#")
+    assert client.drain() == []
+
+
 def test_a_dead_brokers_process_id_is_not_signalled(locked, spawn):
     locked.stop(signal.SIGKILL)
     bystander = spawn("sleep", "infinity")

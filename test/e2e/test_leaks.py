@@ -1,6 +1,7 @@
 """A backend holds no more after many queries, of every kind of ending, than after a few."""
 
 import collections
+import contextlib
 import os
 import shlex
 import statistics
@@ -11,6 +12,7 @@ import psycopg2
 import pytest
 from psycopg2 import errors
 
+from support.certificates import Certificate
 from support.crowd import add_server, as_csv, last_run, make_rows, route_query
 from support.processes import PATIENCE, free_port
 from support.seeds import scaled
@@ -153,4 +155,32 @@ def test_no_ending_of_a_query_leaks(backend, broker, start_broker, cleanup):
     for name in samples[0]:
         held = [sample[name] for sample in samples]
         print(f"{name}: {held[0]} after one batch, {held[len(held) // 2]} halfway, {held[-1]} last")
+        assert is_steady(held), (name, held)
+
+
+def test_no_ending_of_a_handshake_leaks(backend, broker, start_broker, public_path):
+    ca = Certificate(public_path, "ca")
+    own = Certificate(public_path, "own", ca, "localhost")
+    secure = start_broker(settings=[f"certfile {own.path}", f"keyfile {own.key}"]).port
+    servers = {
+        "trusted": ("localhost", secure, ca.path), "misnamed": ("127.0.0.1", secure, ca.path),
+        "plain": ("127.0.0.1", broker.port, ca.path), "closed": ("127.0.0.1", free_port(), ca.path),
+        "unreadable": ("localhost", secure, ca.key),
+    }
+    for name, options in servers.items():
+        backend.execute(f"""
+            CREATE SERVER {name} FOREIGN DATA WRAPPER smarttrace
+                OPTIONS (host %s, port %s, ca_file %s, timeout '1h');
+            CREATE USER MAPPING FOR PUBLIC SERVER {name}
+        """, *map(str, options))
+    query, samples = route_query(backend), []
+    for _ in range(scaled(25)):
+        for name in servers:
+            failure = pytest.raises((UNREACHED, errors.ConfigFileError))
+            with contextlib.nullcontext() if name == "trusted" else failure:
+                backend.rows("SELECT * FROM topk_st(%s, %s)", name, query)
+        samples.append(usage(backend))
+    for name in samples[0]:
+        held = [sample[name] for sample in samples]
+        print(f"{name}: {held[0]} after one batch, {held[-1]} last")
         assert is_steady(held), (name, held)

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
+import select
 import signal
 import socket
-import ssl
+import socketserver
 import subprocess
 import threading
 from pathlib import Path
@@ -15,6 +16,7 @@ import pytest
 from support.certificates import Certificate
 from support.crowd import add_server
 from support.locked import LockedBroker, smarttrace
+from support.mqtt import Client
 from support.processes import PATIENCE, free_port, wait_until
 from support.server_copy import start_server_copy
 from support.street import PERCENT_TRAVELLED, STREET, write_crowd
@@ -65,6 +67,42 @@ def test_both_legs_over_tls(db, tls_broker, ca, fleet, riders):
     fleet(riders, f"mqtts://localhost:{port}/city", "--ca-file", ca.path)
     add_tls_server(db, port, ca)
     assert db.column(RANKING) == list(PERCENT_TRAVELLED)
+
+
+class Coalescer(socketserver.BaseRequestHandler):
+    """Ends TLS before a plain broker, and sends each RETR from it three times in one record."""
+
+    def handle(self):
+        with (
+            contextlib.suppress(OSError),
+            self.server.context.wrap_socket(self.request, server_side=True) as phone,
+            socket.create_connection(("127.0.0.1", self.server.target)) as broker,
+        ):
+            for end in phone, broker:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while True:
+                for source in select.select([phone, broker], [], [])[0]:
+                    if not (data := source.recv(1 << 16)):
+                        return
+                    copies = 3 if b"ST/1 RETR" in data else 1
+                    (phone if source is broker else broker).sendall(data * copies)
+
+
+def test_a_phone_reads_every_packet_of_a_record(broker, ca, fleet, tmp_path, cleanup):
+    proxy = cleanup.enter_context(socketserver.TCPServer(("127.0.0.1", 0), Coalescer))
+    proxy.context = Certificate(tmp_path, "proxy", ca, "localhost").server_context()
+    proxy.target = broker.port
+    threading.Thread(target=proxy.handle_request, daemon=True).start()
+    (tmp_path / "me.csv").write_text("time,lon,lat\n1738569600,10,50\n")
+    url = f"mqtts://localhost:{proxy.server_address[1]}/city"
+    fleet(tmp_path / "me.csv", url, "--ca-file", ca.path)
+
+    asker = Client(broker, "smarttrace/city/from/me/+")
+    cleanup.callback(asker.close)
+    for number in range(200):  # the library's own wake-up socket fills, and it stops early
+        asker.publish("smarttrace/city/to/me", f"ST/1 RETR {number:016x}")
+        for _ in range(3):
+            assert asker.messages.get(timeout=PATIENCE)[0].endswith(f"{number:016x}")
 
 
 @pytest.mark.parametrize("certificate, host, problem", [
@@ -132,9 +170,7 @@ def test_both_legs_explain_a_wrong_ca_file(db, ca, riders, name, problem):
 
 @pytest.mark.parametrize("host, sent", [("localhost", "localhost"), ("127.0.0.1", None)])
 def test_an_impostor_learns_the_host_name_and_no_login(db, ca, cleanup, tmp_path, host, sent):
-    own = Certificate(tmp_path, "impostor", None, "localhost")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(own.path, own.key)
+    context = Certificate(tmp_path, "impostor", None, "localhost").server_context()
     heard = []
     context.sni_callback = lambda connection, name, context: heard.append(name)
     server = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -245,6 +281,17 @@ def test_a_password_is_in_no_error_plan_or_log(db, tls_broker, ca):
     with pytest.raises(psycopg2.errors.DuplicateObject):
         db.execute(f"CREATE USER MAPPING FOR PUBLIC SERVER city OPTIONS (password '{secret}')")
     assert secret in server_log()
+
+
+def test_a_password_that_is_not_utf8_is_not_quoted(db, cleanup):
+    name = f"{db.name}_ascii"
+    db.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING SQL_ASCII")
+    cleanup.callback(db.execute, f"DROP DATABASE {name} WITH (FORCE)")
+    db.connect(dbname=name).execute(r"""
+        CREATE EXTENSION smarttrace CASCADE;
+        CREATE SERVER city FOREIGN DATA WRAPPER smarttrace;
+        CREATE USER MAPPING FOR PUBLIC SERVER city OPTIONS (username 'a', password E'\xe9abc')
+    """)
 
 
 def test_the_written_sql_keeps_its_password_out_of_the_log(db, public_path):

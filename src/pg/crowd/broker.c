@@ -128,7 +128,8 @@ static void check_connection(const SmtBroker *broker, const char *problem)
         ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
                 errmsg("lost the connection to the broker of server \"%s\" at %s port %d: %s",
                        crowd->server, broker->host, broker->port, problem),
-                errhint("Run the query again. If it keeps failing, see the broker's log."));
+                errhint("Run the query again. If it keeps failing, see the broker's log and its "
+                        "limit on the size of a packet."));
 }
 
 static void load_trust(SmtBroker *broker)

@@ -1,5 +1,6 @@
 """Certificates as an operator would bring them, made without our code."""
 
+import ssl
 from datetime import datetime, timedelta, timezone
 
 from cryptography import x509
@@ -32,6 +33,11 @@ class Certificate:
             serialization.BestAvailableEncryption(passphrase) if passphrase
             else serialization.NoEncryption(),
         ))
+
+    def server_context(self):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.path, self.key)
+        return context
 
     @property
     def options(self):

@@ -8,9 +8,24 @@
 
 PG_MODULE_MAGIC;
 
+/* glibc counts the few small blocks of each size that it keeps at hand as in use. */
+static void fill_malloc_cache(void)
+{
+    void *volatile blocks[16];
+
+    for (size_t size = 24; size <= 1032; size += 16) {
+        for (size_t i = 0; i < lengthof(blocks); i++)
+            blocks[i] = malloc(size);
+        for (size_t i = 0; i < lengthof(blocks); i++)
+            free(blocks[i]);
+    }
+}
+
 PG_FUNCTION_INFO_V1(malloc_bytes);
 Datum malloc_bytes(PG_FUNCTION_ARGS)
 {
+    fill_malloc_cache();
+
     struct mallinfo2 heap = mallinfo2();
 
     PG_RETURN_INT64((int64)(heap.uordblks + heap.hblkhd));
