@@ -28,6 +28,7 @@
 #include "utils/tuplestore.h"
 
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+#define MAT_SRF_USE_EXPECTED_DESC 1
 
 static inline void InitMaterializedSRF(FunctionCallInfo fcinfo, int flags)
 {
@@ -37,7 +38,10 @@ static inline void InitMaterializedSRF(FunctionCallInfo fcinfo, int flags)
         elog(ERROR, "set-valued function called in context that cannot accept a set");
 
     MemoryContext caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
-    get_call_result_type(fcinfo, NULL, &result->setDesc);
+    if (flags & MAT_SRF_USE_EXPECTED_DESC && result->expectedDesc)
+        result->setDesc = CreateTupleDescCopy(result->expectedDesc);
+    else
+        get_call_result_type(fcinfo, NULL, &result->setDesc);
     result->returnMode = SFRM_Materialize;
     result->setResult =
         tuplestore_begin_heap(result->allowedModes & SFRM_Materialize_Random, false, work_mem);

@@ -184,3 +184,20 @@ def test_no_ending_of_a_handshake_leaks(backend, broker, start_broker, public_pa
         held = [sample[name] for sample in samples]
         print(f"{name}: {held[0]} after one batch, {held[-1]} last")
         assert is_steady(held), (name, held)
+
+
+@pytest.mark.parametrize("source", [
+    "topk_st('city', q, k)", "topk_nist('city', q, k)",
+    "LATERAL (SELECT topk_all('city', q, k), last_run()) AS both_in_a_select_list",
+    "LATERAL (SELECT * FROM scores WHERE query = q ORDER BY score DESC LIMIT k) AS best",
+])
+def test_one_statement_of_many_queries_does_not_grow(backend, source):
+    held = backend.rows(f"""
+        SELECT malloc_bytes(), context_bytes()
+        FROM (SELECT %s::tracequery AS q, generate_series(10, 109) AS k) AS questions,
+             LATERAL (SELECT count(*) AS found FROM {source}) AS answer
+        WHERE found > 0
+    """, route_query(backend))
+    assert len(held) == 100
+    for column in zip(*held):
+        assert is_steady(column), column

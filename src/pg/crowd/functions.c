@@ -18,6 +18,12 @@ enum {
     ARG_LAMBDA
 };
 
+/* Without the flag, each call leaves a lookup of its columns in the statement's memory. */
+static void begin_rows(FunctionCallInfo fcinfo)
+{
+    InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+}
+
 static void add_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 {
     ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
@@ -31,7 +37,7 @@ static Datum rank_crowd(FunctionCallInfo fcinfo, SmtAlgorithm algorithm)
     SmtGoal goal = {algorithm, smt_count_argument(fcinfo, ARG_K, "k"), SMT_DEFAULT_LAMBDA};
     SmtQuery query;
 
-    InitMaterializedSRF(fcinfo, 0);
+    begin_rows(fcinfo);
     if (PG_NARGS() > ARG_LAMBDA && !PG_ARGISNULL(ARG_LAMBDA))
         goal.lambda = smt_count_argument(fcinfo, ARG_LAMBDA, "lambda");
     if (PG_ARGISNULL(ARG_CROWD) || PG_ARGISNULL(ARG_QUERY))
@@ -78,7 +84,7 @@ Datum crowd_last_run(PG_FUNCTION_ARGS)
 {
     const SmtRun *run = smt_last_run();
 
-    InitMaterializedSRF(fcinfo, 0);
+    begin_rows(fcinfo);
     if (!run)
         return 0;
 
