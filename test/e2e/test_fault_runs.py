@@ -101,11 +101,11 @@ class Case:
             faults.append(Fault(chance.choice(mishaps), step, device))
         return faults
 
-    def run(self, faults, timeout=None):
+    def run(self, faults, attempt=0):
         """Runs the query under these faults, and returns the witness once it has been judged."""
         self.faults = faults
         is_silent = any(fault.mishap in SILENT_MISHAPS for fault in faults)
-        timeout = timeout or (SHORT if is_silent else LONG)
+        timeout = SHORT * 3**attempt if is_silent else LONG
         self.db.execute("ALTER SERVER city OPTIONS (SET timeout %s)", f"{timeout * 1000:.0f}ms")
         wire = FaultyWire(self.city, faults, random.Random(repr(faults)), self.size, timeout)
         start, error = time.monotonic(), None
@@ -117,8 +117,12 @@ class Case:
         self.city.mend()
 
         witness = Witness(wire, self.city.phones, self.size, timeout)
-        witness.struck = wire.struck
+        witness.struck, witness.attempt = wire.struck, attempt
         struck = {fault.mishap for fault in wire.struck}
+        # On a busy machine the log can lack its end, or time run out before any fault is due.
+        was_too_slow = not (struck or witness.rounds) and wire.end - start > timeout
+        if (was_too_slow if error else not wire.heard_everything()) and attempt < 6:
+            return self.run(faults, attempt + 1)
         if "cancelled" in struck:
             assert isinstance(error, psycopg2.errors.QueryCanceled) and "user" in error.pgerror
             witness.verdict = "cancelled"
@@ -128,8 +132,6 @@ class Case:
             assert isinstance(error, BROKER_ERRORS), error
             assert 'the broker of server "city"' in error.pgerror and error.diag.message_hint
             witness.verdict = "broker error"
-        elif isinstance(error, BROKER_ERRORS) and not witness.rounds and wire.end - start > timeout:
-            return self.run(faults, timeout * 4)  # too busy a machine to get as far as the fault
         else:
             raise error
         if error:
@@ -198,5 +200,6 @@ def test_every_result_is_exact_over_those_that_answered(city):
             (fault.mishap, place_of(fault, witness), case.algorithm) for fault in witness.struck)
         verdicts[witness.verdict] += 1
         verdicts["with a close call"] += witness.had_a_close_call()
+        verdicts["run again"] += witness.attempt > 0
         verdicts["with no strike"] += not witness.struck
     print_figures(strikes, verdicts)

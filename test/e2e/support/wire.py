@@ -17,7 +17,7 @@ import pytest
 
 from .processes import PATIENCE
 
-CONNECT, PUBLISH, PUBREL, PUBCOMP, SUBSCRIBE = 1, 3, 6, 7, 8
+CONNECT, PUBLISH, PUBREL, PUBCOMP, SUBSCRIBE, DISCONNECT = 1, 3, 6, 7, 8, 14
 
 
 class Packet(NamedTuple):
@@ -91,6 +91,10 @@ class Wire:
         """Unless the connection is over by then."""
         self._timers.append((time.monotonic() + seconds, action))
         self._timers.sort(key=lambda timer: timer[0])
+
+    def heard_everything(self):
+        """A socket that is closed with something unread drops what it has not sent yet."""
+        return any(packet.kind == DISCONNECT for _, _, packet in self.log)
 
     def cut(self):
         with contextlib.suppress(OSError):
