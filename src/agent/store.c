@@ -207,10 +207,20 @@ SmtStore *smt_store_open(SmtHost *host, const char *path, SmtStoreMode mode)
     return store;
 }
 
+/* While an agent has the store open, the log would keep all the room that a failed import took. */
+static void release_log(SmtStore *store)
+{
+    sqlite3_busy_timeout(store->database, 0);
+    sqlite3_exec(store->database, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_wal_checkpoint_v2(store->database, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+}
+
 void smt_store_close(SmtStore *store)
 {
     if (!store)
         return;
+    if (store->database && sqlite3_total_changes(store->database) > 0)
+        release_log(store);
     sqlite3_close(store->database);
     smt_free(store->host, store);
 }
