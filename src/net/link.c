@@ -132,5 +132,7 @@ const char *smt_link_problem(const SmtLink *link, int status)
         return "it hung up without an answer, as a port that needs TLS does";
     if (link->trust && status == MOSQ_ERR_ERRNO && errno == EPROTO)
         status = MOSQ_ERR_CONN_LOST;
+    if (status == MOSQ_ERR_KEEPALIVE) /* which libmosquitto 2.0.11 calls an unknown error */
+        return "it does not answer a ping";
     return status == MOSQ_ERR_ERRNO ? strerror(errno) : mosquitto_strerror(status);
 }

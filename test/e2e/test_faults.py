@@ -11,6 +11,7 @@ import pytest
 from support.crowd import add_server, last_run
 from support.mqtt import Client, ScriptedPhone
 from support.processes import PATIENCE, free_port, wait_until
+from support.seeds import scaled
 
 # Forty points, so that a length reads as so many fortieths.
 QUERY = "epsilon=50;EXAMPLE(" + ",".join(f"{lon} 0" for lon in range(40)) + ")"
@@ -268,6 +269,12 @@ def test_a_refused_login(db, start_broker):
 def test_a_broker_that_dies_in_mid_query(db, broker, crowd):
     crowd("1h", A4=when_scored(lambda *_: os.kill(broker.pid, signal.SIGKILL)))
     fails(db, psycopg2.errors.ConnectionFailure, "lost the connection")
+
+
+@pytest.mark.skipif(scaled(1) == 1, reason="takes two minutes, so it needs SMT_TEST_SCALE")
+def test_a_broker_that_freezes_in_mid_query_is_given_up(db, broker, crowd):
+    crowd("1h", A4=when_scored(lambda *_: os.kill(broker.pid, signal.SIGSTOP)))
+    fails(db, psycopg2.errors.ConnectionFailure, "lost the connection .* does not answer a ping")
 
 
 def test_a_wait_for_a_frozen_broker_can_be_cancelled(db, broker):
