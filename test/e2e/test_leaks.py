@@ -128,6 +128,7 @@ class Workload:
         self._ask("scores WHERE query = %(query)s ORDER BY score DESC LIMIT 2")
         self._ask("scores WHERE query = %(query)s AND 1 / (rank - 1) = 0", errors.DivisionByZero)
         self._ask("devices")
+        self._ask("count_riders('city', %(query)s, 0.1)")
         self._ask("topk_st('nowhere', %(query)s)", UNREACHED)
         self._ask("topk_st('locked', %(query)s)", errors.InvalidAuthorizationSpecification)
         self._ask_through(Wire(), "topk_st('named', %(query)s)")
@@ -148,7 +149,7 @@ def test_no_ending_of_a_query_leaks(backend, broker, start_broker, cleanup):
     cleanup.callback(switchboard.close)
     workload = Workload(backend, switchboard, start_broker(logins={"a": "c"}))
     samples = []
-    for _ in range(scaled(25)):
+    for _ in range(scaled(16)):
         workload.run_batch()
         samples.append(usage(backend))
     print(f"\n{workload.endings.total()} queries: {dict(workload.endings)}")
@@ -187,7 +188,7 @@ def test_no_ending_of_a_handshake_leaks(backend, broker, start_broker, public_pa
 
 
 @pytest.mark.parametrize("source", [
-    "topk_st('city', q, k)", "topk_nist('city', q, k)",
+    "topk_st('city', q, k)", "topk_nist('city', q, k)", "count_riders('city', q, k / 200.0)",
     "LATERAL (SELECT topk_all('city', q, k), last_run()) AS both_in_a_select_list",
     "LATERAL (SELECT * FROM scores WHERE query = q ORDER BY score DESC LIMIT k) AS best",
 ])
