@@ -412,6 +412,21 @@ def test_join_gives_up_a_login_only_when_told_to(make_broker, tmp_path):
     assert first.password.encode() not in store.read_bytes()
 
 
+def test_forget_erases_the_login_and_leaves_the_crowd(db, locked, phone):
+    locked.add_server(db)
+    invitation = locked.enrol()
+    agent = phone(invitation)
+
+    def holds_password():
+        return invitation.password.encode() in b"".join(contents(agent.store.parent).values())
+
+    assert online(db) == {invitation.id} and holds_password()
+    smarttrace("forget", "--store", agent.store, "--yes")
+    wait_until(lambda: online(db) == set(), "the phone to leave")
+    assert not holds_password()
+    assert "joined no crowd" in smarttrace("agent", "--store", agent.store, status=1).stderr
+
+
 def test_the_login_goes_to_no_other_broker(make_broker, spawn, tmp_path):
     store = tmp_path / "phone.db"
     smarttrace("import", write_crowd(tmp_path / "a.csv"), "--device", "most", "--store", store)
