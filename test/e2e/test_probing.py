@@ -8,7 +8,7 @@ import pytest
 
 from support import SOURCE_TREE, commuter
 from support.commuter import HOME, line
-from support.crowd import add_server
+from support.crowd import add_server, last_run
 from support.owner import Owner
 
 FAR = 40000
@@ -17,7 +17,7 @@ PADDINGS = {
     "bare": lambda x, y, reach: [(x, y), (x, y)],
     "repeated": lambda x, y, reach: [(x, y)] * 200,
     "zigzag": lambda x, y, reach: [(x + step % 2 * reach / 50, y) for step in range(200)],
-    "a far point": lambda x, y, reach: [(x, y), (FAR, FAR)],
+    "far points": lambda x, y, reach: [(x, y)] + [(FAR + i * 5000, FAR) for i in range(50)],
     "a far route": lambda x, y, reach: [(x, y)] + [(FAR + i * reach, FAR) for i in range(99)],
     "repeated, and a far route":
         lambda x, y, reach: [(x, y)] * 100 + [(FAR + i * reach, FAR) for i in range(99)],
@@ -59,12 +59,23 @@ def test_probes_find_the_home_only_under_the_open_policy(db, victim, padding):
     victim.run("policy", "--trip-ends", 0)
     assert narrow_down(db, PADDINGS[padding]) is None
     assert {answer for _, _, answer in victim.log()} == {
-        "score 0" if padding == "a far route"
-        else "refused: an answer could rest on too little distinct ground"
+        "refused: an answer could rest on too little distinct ground"
     }
 
     victim.run("policy", "--open")
     assert math.dist(narrow_down(db, PADDINGS[padding]), HOME) < 50
+
+
+def test_a_probe_in_the_shape_of_a_route_is_stopped_by_the_hidden_ends_alone(db, victim):
+    def routes_that_pass_the_bed():
+        return [x for x in range(-1000, 1001, 250) if db.rows("""
+            SELECT * FROM topk_all('city', route_query(
+                %s, 250, from_time => '02:00', to_time => '04:00'))
+        """, line((x, -400), (x, 610)))]
+
+    assert routes_that_pass_the_bed() == [] and last_run(db)["complete"]
+    victim.run("policy", "--trip-ends", 0)
+    assert routes_that_pass_the_bed() == [-500, -250]
 
 
 def test_a_fair_query_shows_how_far_a_trip_goes_but_for_its_hidden_end(db, victim):

@@ -78,14 +78,19 @@ static void a_padded_probe_is_refused(void **state)
         SmtQuery repeated = straight_route(probe, 100, 0, 50);
         SmtQuery zigzag = straight_route(probe, 100, 0, 50);
         SmtQuery scattered = straight_route(probe, 100, 0, 50);
-        SmtQuery weighted = straight_route(moved(probe, 50000, 0), random_real(1e3, 1e4), 0, 50);
+        SmtQuery weighted = straight_route(probe, random_real(1e3, 1e4), 0, 50);
 
         for (size_t i = 0, count = (size_t)random_between(100, 3000); i < count; i++) {
             add_point(&repeated, probe);
             add_point(&zigzag, moved(probe, (double)(i % 2) * 150, random_real(0, 150)));
-            add_point(&scattered, moved(probe, (double)(i % 10) * 30000, 0));
+            add_point(&scattered, moved(probe, (double)(i % 100) * 3000, 0));
             add_point(&weighted, moved(probe, random_real(0, 50), random_real(0, 50)));
         }
+
+        SmtQuery beside = straight_route(moved(probe, 50000, 0), 2000, 0, 250);
+        for (int i = 0; i < 3; i++)
+            add_point(&beside, moved(probe, 250 * i, 0));
+        assert_int_equal(verdict(beside), SMT_RULE_EXTENT);
         assert_int_equal(verdict(repeated), SMT_RULE_EXTENT);
         assert_int_equal(verdict(zigzag), SMT_RULE_EXTENT);
         assert_int_equal(verdict(scattered), SMT_RULE_EXTENT);
@@ -141,14 +146,14 @@ static void each_rule_has_its_edge(void **state)
                      SMT_RULE_NONE);
 }
 
-static void a_count_below_the_floor_needs_the_whole_extent(void **state)
+static void a_count_below_the_floor_needs_half_the_extent(void **state)
 {
     SmtQuery query = straight_route(town, 20000, 0, 50);
     SmtPolicy policy = smt_default_policy;
-    SmtMessage count = {.verb = SMT_COUNT, .count = {19, 1}};
+    SmtMessage count = {.verb = SMT_COUNT, .count = {9, 1}};
 
     assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_EXTENT);
-    count.count.length = 20;
+    count.count.length = 10;
     assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_NONE);
     policy.answers = SMT_ANSWER_COUNTS;
     assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_NONE);
@@ -373,7 +378,7 @@ int main(void)
         CORE_TEST(a_padded_probe_is_refused),
         CORE_TEST(too_much_ground_is_refused_without_measuring_it_all),
         CORE_TEST(each_rule_has_its_edge),
-        CORE_TEST(a_count_below_the_floor_needs_the_whole_extent),
+        CORE_TEST(a_count_below_the_floor_needs_half_the_extent),
         CORE_TEST(nothing_near_is_left_and_nothing_far_is_lost),
         CORE_TEST(the_cuts_do_not_point_at_the_place),
         CORE_TEST(a_rider_is_one_whose_score_reaches_the_threshold),

@@ -4,6 +4,9 @@
 
 #define PATCH_METRES 200
 
+/* A longer step leads to another part of the query. A bus may go this far between two fixes. */
+#define JUMP_METRES 2000
+
 /* The points near one that was near no earlier patch. */
 typedef struct {
     SmtBox reach;
@@ -80,16 +83,45 @@ static bool add_up(SmtBuffer *all, double epsilon, uint32_t points, SmtGround *g
     return true;
 }
 
-bool smt_measure_ground(const SmtQuery *query, uint32_t points, SmtGround *ground)
+static bool measure(const SmtQuery *query, uint32_t first, uint32_t end, uint32_t points,
+                    SmtGround *ground)
 {
     const size_t room = SMT_MAX_PATCHES * sizeof(Patch);
     SmtBuffer patches = {.host = query->host};
     bool going = true;
 
     *ground = (SmtGround){0, 0};
-    for (uint32_t i = 0; going && i < smt_query_size(query) && patches.size <= room; i++)
+    for (uint32_t i = first; going && i < end && patches.size <= room; i++)
         going = add_point(&patches, &smt_query_points(query)[i]);
     going = going && (patches.size > room || add_up(&patches, query->epsilon, points, ground));
     smt_buffer_free(&patches);
     return going;
+}
+
+static uint32_t end_of_part(const SmtQuery *query, uint32_t first)
+{
+    const SmtFix *points = smt_query_points(query);
+    double jump = SMT_MAX(JUMP_METRES, 2 * query->epsilon);
+    uint32_t end = first + 1;
+
+    while (end < smt_query_size(query) && smt_step_metres(&points[end - 1], &points[end]) <= jump)
+        end++;
+    return end;
+}
+
+bool smt_measure_ground(const SmtQuery *query, uint32_t points, SmtGround *ground)
+{
+    uint32_t size = smt_query_size(query);
+
+    if (!measure(query, 0, size, points, ground))
+        return false;
+    for (uint32_t first = 0, end; first < size && ground->whole > 0; first = end) {
+        SmtGround part = *ground;
+
+        end = end_of_part(query, first);
+        if (end - first < size && !measure(query, first, end, 0, &part))
+            return false;
+        ground->whole = SMT_MIN(ground->whole, part.whole);
+    }
+    return true;
 }

@@ -9,7 +9,7 @@
 
 /* In metres. For a straight route, both are about the length that the points stand for. */
 typedef struct {
-    double whole;
+    double whole; /* or, if the query jumps from place to place, the smallest part's */
     double least; /* under a given number of the points, taken where they lie thickest */
 } SmtGround;
 

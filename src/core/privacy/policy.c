@@ -53,14 +53,14 @@ static bool is_long_enough(const SmtWindow *window, double minutes)
 /*
  * The query must cover the least extent, and so must its share of it whatever points an answer
  * could rest on: else a probe could be repeated until it alone clears the floor. A count of rides
- * shorter than the floor must rest on the whole extent.
+ * shorter than the floor must rest on at least half of the extent.
  */
 static bool check_extent(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
                          bool *is_enough)
 {
     uint32_t floor = smt_floor_length(policy, query);
     uint32_t telling = request->verb == SMT_COUNT ? request->count.length : floor;
-    double share = telling < floor ? 1 : policy->score_floor;
+    double share = fmax(policy->score_floor, telling < floor ? 0.5 : 0);
     double extent = policy->min_extent * SLACK;
     SmtGround ground;
 
