@@ -11,6 +11,7 @@
 #endif
 
 #if PG_VERSION_NUM >= 160000
+#include "catalog/pg_foreign_server.h"
 #include "varatt.h"
 #define may_use_server(server, user)                                                               \
     object_aclcheck(ForeignServerRelationId, server, user, ACL_USAGE)
