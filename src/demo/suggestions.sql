@@ -7,10 +7,10 @@ WHERE id = 1;
 SELECT algorithm, asked, rounds, exact_scores, bytes_received, elapsed
 FROM last_run();
 
--- How many phones cover most of each route?
-SELECT name, count(*)
-FROM routes JOIN scores ON query = route_query(shape, 50)
-WHERE score >= 0.8 GROUP BY name ORDER BY name;
+-- How many phones cover most of each route? A count under five is withheld.
+SELECT name, riders
+FROM routes, count_riders('city', route_query(shape, 50), min_score => 0.8)
+ORDER BY name;
 
 -- Who is online?
 SELECT * FROM devices ORDER BY device LIMIT 5;

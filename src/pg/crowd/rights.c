@@ -1,5 +1,6 @@
 #include "pg/crowd/rights.h"
 
+#include "catalog/pg_foreign_server.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
