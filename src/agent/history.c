@@ -2,41 +2,47 @@
 
 typedef struct {
     SmtStore *store;
+    SmtConcealment concealment;
+    SmtBuilder visible;
     bool failed;
-} Drawing;
+} Loading;
 
 static uint64_t draw(void *context, uint64_t key)
 {
-    Drawing *drawing = context;
+    Loading *loading = context;
     uint8_t bytes[sizeof key];
     SmtDigest digest = {{0}};
 
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (uint8_t)(key >> 8 * i);
-    drawing->failed |= !smt_store_digest(drawing->store, bytes, sizeof bytes, &digest);
+    loading->failed |= !smt_store_digest(loading->store, bytes, sizeof bytes, &digest);
     return smt_load(digest.bytes, sizeof key);
 }
 
+static bool conceal_part(SmtBuffer *part, void *context)
+{
+    Loading *loading = context;
+    SmtTrace trace;
+
+    return smt_trace_open(&trace, part->host, part->data, part->size) &&
+           smt_conceal(&trace, &loading->concealment, &loading->visible) && !loading->failed;
+}
+
+/* Part by part, so that the history is not in memory twice. */
 bool smt_load_visible_history(SmtStore *store, const SmtPolicy *policy, const SmtBuffer *zones,
                               SmtBuffer *visible)
 {
-    Drawing drawing = {store, false};
-    SmtConcealment concealment = {(const SmtZone *)zones->data, zones->size / sizeof(SmtZone),
-                                  policy->trip_ends, draw, &drawing};
-    SmtTrace trace;
+    Loading loading = {.store = store,
+                       .concealment = {(const SmtZone *)zones->data, zones->size / sizeof(SmtZone),
+                                       policy->trip_ends, draw, &loading}};
 
-    if (!smt_store_load(store, visible))
-        return false;
-    if (concealment.zone_count == 0 && concealment.trip_ends == 0)
-        return true;
+    if (zones->size == 0 && policy->trip_ends == 0)
+        return smt_store_load(store, visible);
+    *visible = (SmtBuffer){.host = zones->host};
+    smt_builder_init(&loading.visible, zones->host, true, SMT_ENDLESS_GAP);
 
-    SmtBuffer whole = *visible;
-    *visible = (SmtBuffer){.host = whole.host};
-
-    bool done = smt_trace_open(&trace, whole.host, whole.data, whole.size) &&
-                smt_conceal(&trace, &concealment, visible) && !drawing.failed;
-    smt_buffer_free(&whole);
-    if (!done)
-        smt_buffer_free(visible);
-    return done;
+    bool loaded = smt_store_load_parts(store, SMT_PART_FIXES, conceal_part, &loading) &&
+                  smt_builder_finish(&loading.visible, visible);
+    smt_builder_free(&loading.visible);
+    return loaded;
 }

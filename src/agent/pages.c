@@ -212,36 +212,70 @@ bool smt_store_add(SmtStore *store, const SmtFix *fixes, size_t count, size_t *a
     return going || smt_sql_roll_back(store);
 }
 
-static bool add_pages(SmtStore *store, sqlite3_stmt *pages, SmtBuilder *builder)
+typedef struct {
+    SmtBuilder builder;
+    uint32_t part_fixes;
+    SmtTakePart take;
+    void *context;
+} Loading;
+
+static bool finish_part(Loading *loading)
 {
+    SmtHost *host = loading->builder.host;
+    SmtBuffer part;
+    bool taken =
+        smt_builder_finish(&loading->builder, &part) && loading->take(&part, loading->context);
+
+    smt_buffer_free(&part);
+    smt_builder_init(&loading->builder, host, true, SMT_DEFAULT_MAX_GAP);
+    return taken;
+}
+
+static bool load_fix(SmtStore *store, Loading *loading, const SmtFix *fix)
+{
+    SmtBuilder *builder = &loading->builder;
+
+    if (builder->fix_count >= loading->part_fixes && smt_builder_would_cut(builder, fix) &&
+        !finish_part(loading))
+        return false;
+    return smt_builder_add(builder, fix) || (store->host->status == SMT_ERROR_MALFORMED &&
+                                             smt_refuse_damaged(store, "order of fixes"));
+}
+
+bool smt_store_load_parts(SmtStore *store, uint32_t part_fixes, SmtTakePart take, void *context)
+{
+    sqlite3_stmt *pages = smt_sql_prepare(
+        store, "SELECT first_time, fix_count, trace FROM pages ORDER BY first_time");
+    Loading loading = {.part_fixes = part_fixes, .take = take, .context = context};
     SmtBuffer page = {.host = store->host};
     int result = SQLITE_OK;
-    bool going = true;
+    bool going = pages;
 
+    smt_builder_init(&loading.builder, store->host, true, SMT_DEFAULT_MAX_GAP);
     while (going && (result = sqlite3_step(pages)) == SQLITE_ROW) {
         page.size = 0;
         going = unpack_page(store, pages, &page);
         for (size_t i = 0; going && i < page.size / sizeof(SmtFix); i++)
-            going = smt_builder_add(builder, (const SmtFix *)page.data + i) ||
-                    (store->host->status == SMT_ERROR_MALFORMED &&
-                     smt_refuse_damaged(store, "order of fixes"));
+            going = load_fix(store, &loading, (const SmtFix *)page.data + i);
     }
     smt_buffer_free(&page);
-    return going && smt_sql_check(store, result);
+    going = going && smt_sql_check(store, result) && finish_part(&loading);
+    smt_builder_free(&loading.builder);
+    sqlite3_finalize(pages);
+    return going;
 }
 
-static bool build_history(SmtStore *store, SmtBuffer *trace)
+static bool keep_part(SmtBuffer *part, void *trace)
 {
-    sqlite3_stmt *pages = smt_sql_prepare(
-        store, "SELECT first_time, fix_count, trace FROM pages ORDER BY first_time");
-    SmtBuilder builder;
+    *(SmtBuffer *)trace = *part;
+    *part = (SmtBuffer){.host = part->host};
+    return true;
+}
 
-    smt_builder_init(&builder, store->host, true, SMT_DEFAULT_MAX_GAP);
-
-    bool built = pages && add_pages(store, pages, &builder) && smt_builder_finish(&builder, trace);
-    smt_builder_free(&builder);
-    sqlite3_finalize(pages);
-    return built;
+bool smt_store_load(SmtStore *store, SmtBuffer *trace)
+{
+    *trace = (SmtBuffer){.host = store->host};
+    return smt_store_load_parts(store, UINT32_MAX, keep_part, trace);
 }
 
 bool smt_store_begin(SmtStore *store)
@@ -259,7 +293,7 @@ static bool check_loadable(SmtStore *store)
     if (SMT_TRACE_HEADER_SIZE + store->fix_count * MAX_BYTES_PER_FIX <= SMT_MAX_TRACE_SIZE)
         return true;
 
-    bool loadable = build_history(store, &trace);
+    bool loadable = smt_store_load(store, &trace);
     smt_buffer_free(&trace);
     if (!loadable && store->host->status == SMT_ERROR_LIMIT)
         store->host->hint = full_hint;
@@ -274,12 +308,6 @@ bool smt_store_commit(SmtStore *store)
     /* While an agent has the store open, nothing else would move the log into the main file. */
     sqlite3_wal_checkpoint(store->database, NULL);
     return true;
-}
-
-bool smt_store_load(SmtStore *store, SmtBuffer *trace)
-{
-    *trace = (SmtBuffer){.host = store->host};
-    return build_history(store, trace);
 }
 
 static bool erase_pages_before(SmtStore *store, int64_t time)
@@ -301,26 +329,28 @@ static bool erase_pages_before(SmtStore *store, int64_t time)
     return done;
 }
 
+typedef struct {
+    int64_t time;
+    int64_t first_kept;
+    size_t erased;
+} Expiry;
+
 /* Whole trips go, since what is left of one would have a new start, and show the old one. */
-static bool erase_trips_before(SmtStore *store, int64_t time, size_t *erased)
+static bool find_expired(SmtBuffer *part, void *context)
 {
-    SmtBuffer history = {.host = store->host};
+    Expiry *expiry = context;
     SmtTrace trace;
-    int64_t first_kept = INT64_MAX;
-    bool going = build_history(store, &history) &&
-                 smt_trace_open(&trace, store->host, history.data, history.size);
+    SmtTrip trip;
+    bool going = smt_trace_open(&trace, part->host, part->data, part->size);
 
-    for (uint32_t i = 0; going && first_kept == INT64_MAX && i < trace.trip_count; i++) {
-        SmtTrip trip;
-
+    for (uint32_t i = 0; going && expiry->first_kept == INT64_MAX && i < trace.trip_count; i++) {
         going = smt_trace_trip(&trace, i, &trip);
-        if (going && trip.summary.first_time >= time)
-            first_kept = trip.summary.first_time;
+        if (going && trip.summary.first_time >= expiry->time)
+            expiry->first_kept = trip.summary.first_time;
         else if (going)
-            *erased += trip.fix_count;
+            expiry->erased += trip.fix_count;
     }
-    smt_buffer_free(&history);
-    return going && erase_pages_before(store, first_kept);
+    return going;
 }
 
 bool smt_store_oldest(SmtStore *store, int64_t *time)
@@ -331,6 +361,7 @@ bool smt_store_oldest(SmtStore *store, int64_t *time)
 
 bool smt_store_expire(SmtStore *store, int64_t time, size_t *erased)
 {
+    Expiry expiry = {time, INT64_MAX, 0};
     int64_t oldest;
 
     *erased = 0;
@@ -338,8 +369,10 @@ bool smt_store_expire(SmtStore *store, int64_t time, size_t *erased)
         return false;
     if (oldest >= time)
         return true;
-    if (!smt_sql_begin(store) || !erase_trips_before(store, time, erased) ||
-        !smt_sql_execute(store, "COMMIT"))
+    if (!smt_sql_begin(store) ||
+        !smt_store_load_parts(store, SMT_PART_FIXES, find_expired, &expiry) ||
+        !erase_pages_before(store, expiry.first_kept) || !smt_sql_execute(store, "COMMIT"))
         return smt_sql_roll_back(store);
+    *erased = expiry.erased;
     return smt_sql_flush(store);
 }

@@ -64,6 +64,15 @@ bool smt_refuse_full_store(SmtHost *host);
 /* The whole history as one stored trace, cut at SMT_DEFAULT_MAX_GAP. The caller frees it. */
 bool smt_store_load(SmtStore *store, SmtBuffer *trace);
 
+/* Few enough to weigh little beside a whole history. */
+#define SMT_PART_FIXES 16384
+
+/* It may take over the bytes, and leave the buffer empty. */
+typedef bool (*SmtTakePart)(SmtBuffer *part, void *context);
+
+/* The same history as several traces. Each ends with the trip that takes it to so many fixes. */
+bool smt_store_load_parts(SmtStore *store, uint32_t part_fixes, SmtTakePart take, void *context);
+
 /* The time of the first fix, or INT64_MAX. */
 bool smt_store_oldest(SmtStore *store, int64_t *time);
 

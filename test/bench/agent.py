@@ -1,12 +1,11 @@
-"""What an agent with a million fixes holds and sends."""
+"""What an agent with a million fixes holds and sends, over TLS and under the default policy."""
 
 import contextlib
 import os
 from pathlib import Path
 
-from support.crowd import add_server
-from support.mqtt import Client
-from support.processes import Broker, Process
+from support.locked import Guest, LockedBroker, smarttrace
+from support.processes import Process
 
 from . import memory, synthetic
 from .common import report
@@ -23,21 +22,22 @@ def run(db):
         memory.run_command("smarttrace", "import", path, "--store", store)
 
     def ask():
-        for query in synthetic.routes(db, 450, ROAD_STEPS, 50):
+        for query in synthetic.routes(db, 450, ROAD_STEPS, 100):
             for algorithm in "topk_st", "topk_nist", "topk_all":
                 assert db.rows(f"SELECT * FROM {algorithm}('city', %s, 1, true)", query)
 
     record(1_000_000, synthetic.START)
     with contextlib.ExitStack() as cleanup:
-        broker = Broker()
-        broker.start()
+        broker = LockedBroker(folder / "broker").start()
         cleanup.callback(broker.stop)
-        agent = Process("smarttrace", "agent", "--store", store, "--broker", broker.url())
+        smarttrace("join", "--store", store, input=broker.enrol().line)
+        agent = Process("smarttrace", "agent", "--store", store)
         cleanup.callback(agent.stop)
         agent.wait_for_line(lambda line: line.startswith("ready"))
-        listener = Client(broker, "smarttrace/city/from/#")
+        listener = Guest(broker.coordinator)
+        listener.subscribe("smarttrace/city/from/+/+")
         cleanup.callback(listener.close)
-        add_server(db, broker.port)
+        broker.add_server(db)
         cleanup.callback(db.execute, "SET client_min_messages = warning; DROP SERVER city CASCADE")
 
         ask()

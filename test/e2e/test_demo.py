@@ -164,7 +164,7 @@ def test_every_suggestion_works_on_a_terminal(demo, terminal):
         terminal.expect(PROMPT)
 
     assert "ERROR" not in "".join(answers)
-    for answer, column in zip(answers, ["rank", "algorithm", "count", "device"], strict=True):
+    for answer, column in zip(answers, ["rank", "algorithm", "riders", "device"], strict=True):
         assert re.search(rf" {column} [^\n]*\n--", answer)
     terminal.type("\\q\n")
     assert terminal.wait() == 0

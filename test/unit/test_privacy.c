@@ -170,6 +170,15 @@ static uint64_t draw(void *salt, uint64_t key)
     return (bits ^ bits >> 32) * UINT64_C(0xd6e8feb86659fd93);
 }
 
+static void conceal(SmtTrace *trace, const SmtConcealment *rules, SmtBuffer *visible)
+{
+    SmtBuilder builder;
+
+    smt_builder_init(&builder, &test_host, true, SMT_ENDLESS_GAP);
+    assert_succeeds(smt_conceal(trace, rules, &builder));
+    assert_succeeds(smt_builder_finish(&builder, visible));
+}
+
 /* Trips of long and short steps within a few kilometres. */
 static void wander(History *history, SmtFix start)
 {
@@ -228,7 +237,7 @@ static void nothing_near_is_left_and_nothing_far_is_lost(void **state)
 
         SmtBuffer stored = store_history(&history);
         SmtTrace trace = open_trace(&stored);
-        assert_succeeds(smt_conceal(&trace, &rules, &visible));
+        conceal(&trace, &rules, &visible);
         trace = open_trace(&visible);
         for (SmtCursor cursor = {.trace = &trace}; smt_cursor_next(&cursor);) {
             size_t i = (size_t)(cursor.fix.time / MINUTE);
@@ -276,7 +285,7 @@ static void the_cuts_do_not_point_at_the_place(void **state)
         SmtTrip before;
         SmtTrip after;
 
-        assert_succeeds(smt_conceal(&trace, &rules, &visible));
+        conceal(&trace, &rules, &visible);
         trace = open_trace(&visible);
         assert_int_equal(trace.trip_count, 2);
         assert_succeeds(smt_trace_trip(&trace, 0, &before) && smt_trace_trip(&trace, 1, &after));

@@ -340,6 +340,42 @@ static SmtStore *store_with(const History *history, const SmtPolicy *policy)
     return store;
 }
 
+static bool join_part(SmtBuffer *part, void *builder)
+{
+    SmtTrace trace = open_trace(part);
+
+    smt_builder_cut(builder);
+    for (SmtCursor cursor = {.trace = &trace}; smt_cursor_next(&cursor);) {
+        if (cursor.starts_trip)
+            smt_builder_cut(builder);
+        assert_succeeds(smt_builder_add(builder, &cursor.fix));
+    }
+    return true;
+}
+
+/* A part that ended within a trip would hide a place in its middle, and cut it there. */
+static void a_history_in_parts_has_the_trips_of_the_whole(void **state)
+{
+    while (next_case(100)) {
+        Scene scene = random_scene(ROUTE);
+        SmtStore *store = store_with(&scene.history, &smt_open_policy);
+        SmtBuilder builder;
+        SmtBuffer whole;
+        SmtBuffer joined;
+
+        smt_builder_init(&builder, &test_host, true, SMT_DEFAULT_MAX_GAP);
+        assert_succeeds(smt_store_load(store, &whole));
+        assert_succeeds(
+            smt_store_load_parts(store, (uint32_t)random_between(1, 50), join_part, &builder));
+        assert_succeeds(smt_builder_finish(&builder, &joined));
+        assert_same_bytes(&joined, &whole);
+        smt_buffer_free(&whole);
+        smt_buffer_free(&joined);
+        smt_store_close(store);
+        scene_free(&scene);
+    }
+}
+
 /* Whether refused or below the floor, a phone says just what one without any history says. */
 static void a_phone_that_tells_no_score_looks_like_an_empty_one(void **state)
 {
@@ -437,6 +473,7 @@ int main(void)
         PHONE_TEST(old_trips_are_erased_whole_as_time_passes),
         PHONE_TEST(nothing_is_answered_or_logged_once_the_store_is_forgotten),
         PHONE_TEST(a_noisy_answer_is_paid_for_once_and_remembered),
+        CORE_TEST(a_history_in_parts_has_the_trips_of_the_whole),
         CORE_TEST(a_phone_that_tells_no_score_looks_like_an_empty_one),
         CORE_TEST(the_interval_holds_the_true_count_95_times_in_100),
     };

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "core/trace/builder.h"
-
 /* Places in one cell, of some 3 km, are moved alike: different moves could be averaged away. */
 #define CELL_BITS 18
 
@@ -119,23 +117,16 @@ static bool add_visible(SmtTrace *history, const SmtConcealment *concealment, co
     return going && !cursor.failed;
 }
 
-bool smt_conceal(SmtTrace *history, const SmtConcealment *concealment, SmtBuffer *visible)
+bool smt_conceal(SmtTrace *history, const SmtConcealment *concealment, SmtBuilder *visible)
 {
     Circle *zones = smt_allocate(history->host, concealment->zone_count + 1, sizeof *zones);
-    SmtBuilder builder;
 
-    *visible = (SmtBuffer){.host = history->host};
     if (!zones)
         return false;
     for (size_t i = 0; i < concealment->zone_count; i++)
         zones[i] = circle_around(concealment->zones[i], concealment);
 
-    /* The trips are known, and what is left of one must not be cut by the rule again. */
-    smt_builder_init(&builder, history->host, history->timed, SMT_ENDLESS_GAP);
-
-    bool built =
-        add_visible(history, concealment, zones, &builder) && smt_builder_finish(&builder, visible);
-    smt_builder_free(&builder);
+    bool added = add_visible(history, concealment, zones, visible);
     smt_free(history->host, zones);
-    return built;
+    return added;
 }

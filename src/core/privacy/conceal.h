@@ -2,7 +2,7 @@
 #ifndef SMT_CONCEAL_H
 #define SMT_CONCEAL_H
 
-#include "core/trace/trace.h"
+#include "core/trace/builder.h"
 
 typedef struct {
     int32_t lon;
@@ -21,12 +21,12 @@ typedef struct {
 } SmtConcealment;
 
 /*
- * A stored trace of what is left, for the caller to free. A trip is cut wherever it touches a
- * hidden circle, even between two fixes.
+ * Adds what is left to a builder, which needs an endless max_gap to keep the trips as they are. A
+ * trip is cut wherever it touches a hidden circle, even between two fixes.
  *
  * The points where trips are cut lie on that circle, and so give its centre away. Hence it is
  * twice as wide as asked for, and the place lies anywhere in its inner half.
  */
-bool smt_conceal(SmtTrace *history, const SmtConcealment *concealment, SmtBuffer *visible);
+bool smt_conceal(SmtTrace *history, const SmtConcealment *concealment, SmtBuilder *visible);
 
 #endif

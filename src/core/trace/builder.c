@@ -69,16 +69,24 @@ void smt_builder_cut(SmtBuilder *builder)
     builder->trip.fix_count = 0;
 }
 
+static bool leaves_anchor(const SmtBuilder *builder, const SmtFix *fix)
+{
+    return smt_step_metres(&builder->anchor, fix) > ANCHOR_METRES;
+}
+
 /* A trip ends at a gap in the recording, and on leaving a place after a long stay. */
+bool smt_builder_would_cut(const SmtBuilder *builder, const SmtFix *fix)
+{
+    return fix->time - builder->last.time > builder->max_gap ||
+           (fix->time - builder->anchor.time > builder->max_gap && leaves_anchor(builder, fix));
+}
+
 static void apply_trip_rule(SmtBuilder *builder, const SmtFix *fix)
 {
-    if (fix->time - builder->last.time > builder->max_gap) {
+    if (smt_builder_would_cut(builder, fix))
         smt_builder_cut(builder);
-    } else if (smt_step_metres(&builder->anchor, fix) > ANCHOR_METRES) {
-        if (fix->time - builder->anchor.time > builder->max_gap)
-            smt_builder_cut(builder);
+    else if (leaves_anchor(builder, fix))
         builder->anchor = *fix;
-    }
 }
 
 static void add_to_block(SmtBuilder *builder, const SmtFix *fix)

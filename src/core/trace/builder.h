@@ -31,6 +31,9 @@ void smt_builder_init(SmtBuilder *builder, SmtHost *host, bool timed, int64_t ma
 /* Timed fixes must come in the order of smt_fix_compare. */
 bool smt_builder_add(SmtBuilder *builder, const SmtFix *fix);
 
+/* Whether this timed fix, added after at least one other, would start a trip. */
+bool smt_builder_would_cut(const SmtBuilder *builder, const SmtFix *fix);
+
 /* Starts a new trip at the next fix, whatever the gap. */
 void smt_builder_cut(SmtBuilder *builder);
 

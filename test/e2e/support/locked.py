@@ -11,15 +11,13 @@ import time
 import types
 import urllib.parse
 
+from . import owner
 from .mqtt import new_client
 from .processes import PATIENCE, Process, free_port
 
 
 def smarttrace(*arguments, status=0, **options):
-    result = subprocess.run(
-        ["smarttrace", *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE,
-        **{"input": "", **options},
-    )
+    result = owner.smarttrace(*arguments, **options)
     assert result.returncode == status, result.stderr
     return result
 
