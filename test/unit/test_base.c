@@ -37,6 +37,16 @@ static void an_endless_varint_is_refused(void **state)
     assert_true(reader.failed);
 }
 
+static void nothing_can_be_read_from_null(void **state)
+{
+    SmtReader reader = smt_reader(NULL, 0);
+
+    assert_non_null(smt_get_bytes(&reader, 0));
+    assert_false(reader.failed);
+    assert_null(smt_get_bytes(&reader, 1));
+    assert_true(reader.failed);
+}
+
 static void a_size_that_overflows_is_not_allocated(void **state)
 {
     assert_fails(smt_allocate(&test_host, SIZE_MAX / 4 + 2, 4) != NULL, SMT_ERROR_MEMORY, "memory");
@@ -102,6 +112,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CORE_TEST(numbers_survive_being_written),
         CORE_TEST(an_endless_varint_is_refused),
+        CORE_TEST(nothing_can_be_read_from_null),
         CORE_TEST(a_size_that_overflows_is_not_allocated),
         CORE_TEST(the_sort_equals_qsort),
         CORE_TEST(the_sort_stops_cleanly_at_every_poll_and_allocation),

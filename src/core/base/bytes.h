@@ -44,8 +44,11 @@ typedef struct {
     bool failed;
 } SmtReader;
 
+/* An absent body is NULL with a size of 0, and C does not even allow adding 0 to NULL. */
 static inline SmtReader smt_reader(const void *bytes, size_t size)
 {
+    if (!bytes)
+        bytes = "";
     return (SmtReader){.at = bytes, .end = (const uint8_t *)bytes + size};
 }
 
