@@ -4,7 +4,7 @@ import psycopg2
 import pytest
 
 from support.catalog import catalog_facts, differences
-from support.deployment import behaviour, deploy
+from support.deployment import RELATIONS, behaviour, deploy
 
 # Namesakes of the extension's functions, and of all that it could want from others. Each raises
 # an error when it is called, or has the wrong shape when it is used.
@@ -130,7 +130,7 @@ def test_planted_objects_do_not_change_an_answer(db, mallory, deployed_broker):
         REFRESH MATERIALIZED VIEW best;
         UPDATE routes SET shape = shape;
         UPDATE histories SET trace = trace""")
-    for name in "even", "odd", "histories", "near", "rankings", "measures", "riders", "top_riders":
+    for name in RELATIONS:
         assert sorted(victim.column(f"SELECT r::pg_catalog.text FROM {name} AS r")) == before[name]
 
 

@@ -45,7 +45,9 @@ OBJECTS = """
     SELECT * FROM unnest((SELECT topk_nist(device, trace, {query}, 5) FROM histories));
 
     CREATE SERVER city FOREIGN DATA WRAPPER smarttrace
-        OPTIONS (host '127.0.0.1', port '{port}', crowd 'city', timeout '60s');
+        OPTIONS (host '127.0.0.1', port '{port}', crowd 'city', timeout '60s', min_group '1');
+    CREATE SERVER elsewhere FOREIGN DATA WRAPPER smarttrace
+        OPTIONS (ca_file '/not/on/this/machine.pem', count_roles 'pg_monitor, "Not Yet"');
     CREATE USER MAPPING FOR CURRENT_USER SERVER city OPTIONS (username 'ann', password 'it''s');
     CREATE SCHEMA crowd;
     IMPORT FOREIGN SCHEMA crowd FROM SERVER city INTO crowd;
@@ -53,12 +55,13 @@ OBJECTS = """
     CREATE VIEW riders AS
     SELECT name, device, score FROM routes JOIN crowd.scores ON scores.query = routes.query;
     CREATE VIEW top_riders AS SELECT rank, device, score FROM topk_st('city', {query}, k => 3);
+    CREATE VIEW counted AS SELECT * FROM count_riders('city', {query}, min_score => 0.1);
 """
 
 ROWS = make_rows([f"phone-{number}" for number in range(12)])
 RELATIONS = [
     "histories", "even", "odd", "near", "rankings", "measures", "best", "crowd.devices", "riders",
-    "top_riders",
+    "top_riders", "counted",
 ]
 
 # Each must be answered from the index, whose pages pg_upgrade takes over as they are.
@@ -84,7 +87,9 @@ def behaviour(db):
     seen["bytes"] = sorted(db.column("""
         SELECT trace_send(trace)::text FROM histories
         UNION ALL SELECT tracequery_send(query)::text FROM routes"""))
-    seen["options"] = sorted(db.column("SELECT unnest(ftoptions) FROM pg_foreign_table"))
+    seen["options"] = sorted(db.column("""
+        SELECT unnest(ftoptions) FROM pg_foreign_table
+        UNION ALL SELECT unnest(srvoptions) FROM pg_foreign_server"""))
     db.execute("SET enable_seqscan = off")
     for index, select in INDEXED.items():
         assert index in str(db.column(f"EXPLAIN {select}"))

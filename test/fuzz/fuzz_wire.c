@@ -1,0 +1,167 @@
+/* What comes from the broker: a message with its body, or a topic. Each input is tried as both. */
+#include "core/privacy/policy.h"
+#include "core/privacy/tally.h"
+#include "core/wire/topic.h"
+#include "support/target.h"
+#include "support/values.h"
+
+#define ID "0123456789abcdef"
+
+static bool carries_a_query(SmtVerb verb)
+{
+    return verb == SMT_UB || verb == SMT_UB_LB || verb == SMT_LCSS || verb == SMT_COUNT;
+}
+
+static void put_topic(SmtBuffer *seed)
+{
+    static const char *const names[] = {"a", "bus_7-b", "Zo\xc3\xab's phone/+#"};
+    char topic[SMT_TOPIC_SIZE];
+
+    smt_topic(topic, "my city", (SmtTopicKind)random_between(SMT_TOPIC_PRESENCE, SMT_TOPIC_SYNC),
+              names[random_below(COUNT_OF(names))], ID);
+    smt_put_string(seed, topic);
+}
+
+void put_seed(SmtBuffer *seed, const Scene *scene)
+{
+    SmtMessage message = {(SmtVerb)random_between(SMT_USER, SMT_ERR), ID, .upper = 30, .lower = 2};
+    SmtBuffer body = new_buffer();
+
+    if (one_in(8)) {
+        put_topic(seed);
+        return;
+    }
+    message.count = (SmtThreshold){1 + smt_query_size(&scene->query) / 2, 1};
+    message.vote = (SmtVote){one_in(2), SMT_COST_UNIT};
+    message.reason = (SmtReason)random_between(SMT_UNKNOWN_QUERY, SMT_FAILED);
+    if (message.verb == SMT_ERR && message.reason == SMT_DENIED)
+        message.rule = (SmtRule)random_below(SMT_RULE_COUNT);
+    if (carries_a_query(message.verb))
+        smt_put_request_body(&body, &scene->query);
+    else if (message.verb == SMT_TRAJ)
+        smt_put_bytes(&body, scene->stored.data, scene->stored.size);
+    else if (message.verb == SMT_USER)
+        smt_put_string(&body, "Ann");
+    message.body = body.data;
+    message.body_size = body.size;
+    smt_put_message(seed, &message);
+    smt_buffer_free(&body);
+}
+
+static void check_policies(const SmtMessage *request, const SmtQuery *query)
+{
+    SmtRule broken;
+
+    assert_succeeds(smt_judge(&smt_open_policy, request, query, &broken));
+    assert_int_equal(broken, SMT_RULE_NONE);
+
+    /* Few queries get past the default's first rules, and the later ones do the most work. */
+    SmtPolicy policy = choice_below(2) == 0 ? smt_default_policy : smt_open_policy;
+    policy.min_window = (double)CHOICE_OF(0, 30);
+    policy.min_extent = smt_default_policy.min_extent;
+    assert_succeeds(smt_judge(&policy, request, query, &broken));
+    assert_in_range(broken, SMT_RULE_NONE, SMT_RULE_EXTENT);
+    if (broken == SMT_RULE_NONE)
+        assert_true(query->epsilon >= policy.min_epsilon && query->epsilon <= policy.max_epsilon);
+    assert_in_range(smt_floor_length(&policy, query), 0, smt_query_size(query));
+}
+
+static void check_request(const SmtMessage *request)
+{
+    SmtBuffer body = new_buffer();
+    SmtQuery query;
+    SmtQuery again = {0};
+
+    if (smt_parse_request_body(&test_host, request->body, request->body_size, &query)) {
+        smt_put_request_body(&body, &query);
+        assert_succeeds(smt_parse_request_body(&test_host, body.data, body.size, &again));
+        assert_same_bytes(&again.window.shifts, &query.window.shifts);
+        assert_same_bytes(&again.points, &query.points);
+        check_policies(request, &query);
+        check_query(&query);
+    } else {
+        assert_refusal();
+    }
+    smt_query_free(&query);
+    smt_query_free(&again);
+    smt_buffer_free(&body);
+}
+
+static void check_part(const SmtMessage *reply)
+{
+    if (smt_trace_validate(&test_host, reply->body, reply->body_size))
+        check_trace(&(SmtBuffer){.data = (uint8_t *)reply->body, .size = reply->body_size});
+    else
+        assert_refusal();
+}
+
+static void check_vote(SmtVote vote)
+{
+    SmtTally tally = {0};
+
+    smt_tally_add(&tally, vote);
+
+    SmtEstimate estimate = smt_estimate(&tally);
+    assert_in_range(estimate.riders, estimate.low, estimate.high);
+    assert_in_range(estimate.high, 0, 1);
+}
+
+static void assert_same_message(const SmtMessage *a, const SmtMessage *b)
+{
+    assert_true(a->verb == b->verb && a->reason == b->reason && a->rule == b->rule);
+    assert_string_equal(a->query_id, b->query_id);
+    assert_true(a->upper == b->upper && a->lower == b->lower);
+    assert_true(a->count.length == b->count.length && a->count.days == b->count.days);
+    assert_true(a->vote.rides == b->vote.rides && a->vote.cost == b->vote.cost);
+    assert_int_equal(a->body_size, b->body_size);
+    assert_memory_equal(a->body, b->body, a->body_size);
+}
+
+static void check_message(const SmtMessage *message)
+{
+    SmtBuffer bytes = new_buffer();
+    SmtMessage again;
+
+    smt_put_message(&bytes, message);
+    assert_true(smt_parse_message(bytes.data, bytes.size, &again));
+    assert_same_message(&again, message);
+    smt_buffer_free(&bytes);
+
+    if (carries_a_query(message->verb))
+        check_request(message);
+    else if (message->verb == SMT_TRAJ)
+        check_part(message);
+    else if (message->verb == SMT_RIDES)
+        check_vote(message->vote);
+}
+
+/* A second spelling of a device would get past the broker's access rules. */
+static void check_topic(const char *topic, SmtTopicKind kind, const char *device)
+{
+    char usual[SMT_TOPIC_SIZE];
+    const char *rest = strchr(strchr(topic, '/') + 1, '/');
+    const char *usual_rest = usual + strlen("smarttrace/c");
+
+    if (kind == SMT_TOPIC_ALL || kind == SMT_TOPIC_SYNC)
+        return;
+    assert_true(smt_is_name(device, strlen(device)));
+    smt_topic(usual, "c", kind, device, "");
+
+    size_t size = strlen(usual_rest) - (kind == SMT_TOPIC_FROM);
+    assert_int_equal(strncmp(rest, usual_rest, size), 0);
+    assert_true(rest[size] == '/' || rest[size] == '\0');
+}
+
+void try_input(const SmtBuffer *input)
+{
+    char *topic = input_as_text(input);
+    char device[SMT_MAX_NAME_SIZE + 1];
+    SmtTopicKind kind;
+    SmtMessage message;
+
+    if (smt_parse_message(input->data, input->size, &message))
+        check_message(&message);
+    if (smt_parse_topic(topic, &kind, device))
+        check_topic(topic, kind, device);
+    smt_free(&test_host, topic);
+}
