@@ -17,6 +17,7 @@ PRETENDED_PROGRAMS = {
     "cc": "[ -e installed ] || [ $3 != csv.h ]",
     "python": "[ -e installed ]",
     "git": "",
+    "strace": "",
     "pg_config": """
         case $1 in
         --version) echo PostgreSQL 99.1 ;;
