@@ -125,6 +125,13 @@ bool smt_sql_begin(SmtStore *store)
 
 bool smt_sql_flush(SmtStore *store)
 {
-    return smt_sql_check(store, sqlite3_wal_checkpoint_v2(store->database, NULL,
-                                                          SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL));
+    int result =
+        sqlite3_wal_checkpoint_v2(store->database, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+
+    if (result == SQLITE_BUSY)
+        return smt_fail(store->host, SMT_ERROR_ARGUMENT,
+                        "Close the program that is reading it, and run the command again.",
+                        "store %.160s is in use, so what was erased is not yet overwritten",
+                        store->path);
+    return smt_sql_check(store, result);
 }

@@ -20,8 +20,10 @@ void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const Smt
     if (request->verb != SMT_COUNT)
         smt_put_string(text, "score for");
     else
-        smt_put_format(text, "rides, on %u day%s or more, %.0f%% of", request->count.days,
-                       request->count.days == 1 ? "" : "s", 100.0 * request->count.length / count);
+        smt_put_format(text, "rides, on %u day%s or more, %s%.0f%% of", request->count.days,
+                       request->count.days == 1 ? "" : "s",
+                       request->count.length > count ? "over " : "",
+                       100.0 * SMT_MIN(request->count.length, count) / count);
     smt_put_format(text, " %s of %.0f m", query->kind == SMT_ROUTE ? "a route" : "an example",
                    metres);
     put_place(text, "from", &points[0]);

@@ -19,6 +19,14 @@ static uint64_t draw(void *context, uint64_t key)
     return smt_load(digest.bytes, sizeof key);
 }
 
+static bool survey_part(SmtBuffer *part, void *places)
+{
+    SmtTrace trace;
+
+    return smt_trace_open(&trace, part->host, part->data, part->size) &&
+           smt_places_add(places, &trace);
+}
+
 static bool conceal_part(SmtBuffer *part, void *context)
 {
     Loading *loading = context;
@@ -33,16 +41,24 @@ bool smt_load_visible_history(SmtStore *store, const SmtPolicy *policy, const Sm
                               SmtBuffer *visible)
 {
     Loading loading = {.store = store,
-                       .concealment = {(const SmtZone *)zones->data, zones->size / sizeof(SmtZone),
-                                       policy->trip_ends, draw, &loading}};
+                       .concealment = {.zones = (const SmtZone *)zones->data,
+                                       .zone_count = zones->size / sizeof(SmtZone),
+                                       .ends = {policy->trip_ends, {.host = zones->host}},
+                                       .draw = draw,
+                                       .context = &loading}};
+    SmtPlaces *ends = &loading.concealment.ends;
 
-    if (zones->size == 0 && policy->trip_ends == 0)
+    if (zones->size == 0 && ends->radius == 0)
         return smt_store_load(store, visible);
     *visible = (SmtBuffer){.host = zones->host};
     smt_builder_init(&loading.visible, zones->host, true, SMT_ENDLESS_GAP);
 
-    bool loaded = smt_store_load_parts(store, SMT_PART_FIXES, conceal_part, &loading) &&
-                  smt_builder_finish(&loading.visible, visible);
+    bool loaded =
+        (ends->radius == 0 || (smt_store_load_parts(store, SMT_PART_FIXES, survey_part, ends) &&
+                               smt_places_settle(ends))) &&
+        smt_store_load_parts(store, SMT_PART_FIXES, conceal_part, &loading) &&
+        smt_builder_finish(&loading.visible, visible);
     smt_builder_free(&loading.visible);
+    smt_buffer_free(&ends->cells);
     return loaded;
 }

@@ -222,7 +222,7 @@ static bool admit(Exchange *exchange, SmtHost *working)
         return false;
     }
     if ((responder->ledger.store && !look_up(exchange)) ||
-        !smt_judge(&responder->policy, request, &exchange->query, &broken))
+        !smt_judge(&responder->policy, request, &exchange->query, exchange->now.wall, &broken))
         return false;
     if (broken != SMT_RULE_NONE)
         refuse_query(exchange, broken);
@@ -236,11 +236,12 @@ static bool cast_vote(const Exchange *exchange, uint32_t cost, SmtVote *vote)
     uint64_t random;
 
     *vote = (SmtVote){false, 0};
-    if (!smt_work_out_ride(subject_of(responder), &exchange->query, exchange->request.count,
-                           &vote->rides))
-        return false;
+
+    /* Whether the work fails depends on the history, so with noise a failure is just a no. */
+    bool is_known = smt_work_out_ride(subject_of(responder), &exchange->query,
+                                      exchange->request.count, &vote->rides);
     if (cost == 0)
-        return true;
+        return is_known;
     if (responder->entropy(&random, sizeof random) != 0)
         return smt_fail(responder->host, SMT_ERROR_ARGUMENT, NULL, "it has no random numbers");
     *vote = smt_randomise(vote->rides, cost, random);

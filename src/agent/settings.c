@@ -18,6 +18,7 @@ const SmtSetting smt_settings[SMT_SETTING_COUNT] = {
     {"answers", "scores, only noisy counts, or nothing", AT(answers), kinds, 0, 0},
     {"min-epsilon", "the least epsilon, in metres", AT(min_epsilon), NULL, 0, 1e6},
     {"max-epsilon", "the greatest epsilon, in metres", AT(max_epsilon), NULL, 0, INFINITY},
+    {"max-points", "the most points in a query", AT(max_points), NULL, 1, INFINITY},
     {"min-window", "the shortest time window, in minutes", AT(min_window), NULL, 0, 1e6},
     {"tolerance", "whether a query may ask who travelled along", AT(tolerance), yes_or_no, 0, 0},
     {"min-extent", "the least distinct ground, in metres", AT(min_extent), NULL, 0, 500000},

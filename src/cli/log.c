@@ -6,18 +6,17 @@
 #include "agent/ledger.h"
 #include "cli/owner.h"
 
-static void print_entry(const SmtEntry *entry, void *context)
+/* Printed only afterwards: a pager that holds up the reading would hold up any erasing. */
+static void add_line(const SmtEntry *entry, void *context)
 {
-    SmtBuffer *line = context;
+    SmtBuffer *lines = context;
 
-    line->size = 0;
-    smt_put_time(line, entry->time - entry->time % 1000);
-    smt_put_format(line, "\t%s\t", entry->reply.query_id);
-    smt_put_string(line, entry->question);
-    smt_put_string(line, "\t");
-    smt_describe_reply(line, &entry->reply, entry->points);
-    if (!line->failed)
-        printf("%.*s\n", (int)line->size, (const char *)line->data);
+    smt_put_time(lines, entry->time - entry->time % 1000);
+    smt_put_format(lines, "\t%s\t", entry->reply.query_id);
+    smt_put_string(lines, entry->question);
+    smt_put_string(lines, "\t");
+    smt_describe_reply(lines, &entry->reply, entry->points);
+    smt_put_string(lines, "\n");
 }
 
 static int64_t parse_limit(const char *text)
@@ -36,7 +35,7 @@ static int run(int argc, char **argv)
                                           {"last", required_argument, NULL, 'l'},
                                           SMT_LAST_OPTIONS};
     SmtHost host = smt_heap_host();
-    SmtBuffer line = {.host = &host};
+    SmtBuffer lines = {.host = &host};
     const char *path = NULL;
     int64_t limit = -1;
 
@@ -49,9 +48,11 @@ static int run(int argc, char **argv)
 
     SmtStore *store = smt_open_owners_store(&smt_log_command, &host, path, argv + optind);
     bool done =
-        store && smt_ledger_read(&(SmtLedger){store, 0}, limit, print_entry, &line) && !line.failed;
+        store && smt_ledger_read(&(SmtLedger){store, 0}, limit, add_line, &lines) && !lines.failed;
     smt_store_close(store);
-    smt_buffer_free(&line);
+    if (done && lines.size > 0)
+        fwrite(lines.data, 1, lines.size, stdout);
+    smt_buffer_free(&lines);
     return done ? EXIT_SUCCESS : smt_report_failure(&host);
 }
 

@@ -11,6 +11,8 @@
 /* The option of each setting is its index plus this. */
 #define FIRST_SETTING 256
 
+#define NEAR_METRES 1000
+
 typedef struct {
     char *name;
     SmtZone zone; /* with a radius of 0, it is to be removed */
@@ -80,6 +82,41 @@ static bool take_change(SmtHost *host, int option, Changes *changes)
     return !changes->zones.failed;
 }
 
+typedef struct {
+    SmtBox box;
+    bool has_trips;
+    bool is_near;
+} Search;
+
+static bool search_part(SmtBuffer *part, void *context)
+{
+    Search *search = context;
+    SmtTrace trace;
+    uint32_t trip = 0;
+
+    if (!smt_trace_open(&trace, part->host, part->data, part->size) ||
+        !smt_trace_skip_trips(&trace, search->box, &trip, trace.trip_count))
+        return false;
+    search->has_trips |= trace.trip_count > 0;
+    search->is_near |= trip < trace.trip_count;
+    return true;
+}
+
+/* With its axes swapped, a zone is often still on the globe, and hides nothing. */
+static bool warn_if_remote(SmtStore *store, const ZoneChange *change)
+{
+    SmtExtent reach =
+        smt_reach(change->zone.lon, change->zone.lat, change->zone.radius + NEAR_METRES);
+    Search search = {smt_extent_box(&reach), false, false};
+
+    if (!smt_store_load_parts(store, SMT_PART_FIXES, search_part, &search))
+        return false;
+    if (search.has_trips && !search.is_near)
+        smt_complain("The longitude comes first, and is negative west of Greenwich.",
+                     "no trip comes near the zone \"%s\"", change->name);
+    return true;
+}
+
 static bool apply(SmtHost *host, SmtStore *store, const Changes *changes)
 {
     SmtPolicy policy;
@@ -95,7 +132,8 @@ static bool apply(SmtHost *host, SmtStore *store, const Changes *changes)
     for (size_t i = 0; going && i < changes->zones.size / sizeof(ZoneChange); i++) {
         const ZoneChange *change = (const ZoneChange *)changes->zones.data + i;
 
-        going = change->zone.radius > 0 ? smt_save_zone(store, change->name, change->zone)
+        going = change->zone.radius > 0 ? smt_save_zone(store, change->name, change->zone) &&
+                                              warn_if_remote(store, change)
                                         : smt_remove_zone(store, change->name);
     }
     return going && smt_save_policy(store, &policy) && smt_store_commit(store) &&
@@ -181,10 +219,11 @@ const SmtCommand smt_policy_command = {
         "What the phone answers:\n"
         "  --answers WHAT         scores, counts (only, and with noise) or nothing [scores]\n"
         "  --retrieve yes|no      whether the matched part of a trip may leave [no]\n"
-        "  --score-floor SCORE    lower scores read 0 [0.25]\n\n"
+        "  --score-floor SCORE    lower scores read 0 in a ranking [0.25]\n\n"
         "What a query must keep to:\n"
         "  --min-epsilon METRES   [25]\n"
         "  --max-epsilon METRES   [250]\n"
+        "  --max-points COUNT     [10000]\n"
         "  --min-window MINUTES   the shortest time window [30]\n"
         "  --min-extent METRES    the least distinct ground that it covers [1000]\n"
         "  --tolerance yes|no     whether it may ask who travelled along [no]\n\n"

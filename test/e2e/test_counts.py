@@ -116,6 +116,12 @@ def test_a_lying_phone_moves_the_count_by_at_most_five(db, broker, crowd, cleanu
     assert (result["riders"], result["answered"]) == (15, 21)
 
 
+def test_one_noisy_yes_does_not_lift_a_small_group_into_view(db, broker, crowd, cleanup):
+    crowd(rides("rider", 1, 10000) + rides("walker", 8, 1000))
+    cleanup.callback(Voter(broker, "shy", ["RIDES ? 1 250"]).close)
+    assert count(db).items() >= {"withheld": True, "noisy": 1}.items()
+
+
 @pytest.mark.parametrize("arguments, words", [
     (", 80", "from 0 to 1"), (", 'NaN'", "from 0 to 1"), (", min_metres => -1", "negative"),
     (", min_days => 0", "min_days"),

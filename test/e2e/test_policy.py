@@ -94,10 +94,10 @@ def test_a_mistyped_store_is_not_made(tmp_path, command):
 
 @pytest.mark.parametrize("query, reason, allowance", [
     ("route_query(%s, 10)", "epsilon", ["--min-epsilon", 10]),
-    ("route_query(%s, 400)", "epsilon", ["--max-epsilon", 400]),
+    ("route_query(%s, 300)", "epsilon", ["--max-epsilon", 300]),
     ("route_query(%s, 50, from_time => '08:00', to_time => '08:10')", "window",
      ["--min-window", 10]),
-    ("route_query(ST_LineSubstring(%s::geometry, 0.4, 0.52), 50)", "ground", ["--min-extent", 500]),
+    ("route_query(ST_LineSubstring(%s::geometry, 0.4, 0.54), 50)", "ground", ["--min-extent", 500]),
     (f"""trace_query(ST_AddMeasure(ST_Segmentize(%s::geometry, 0.001), {commuter.MONDAY + 28800},
         {commuter.MONDAY + 29400})::trace, 50, tolerance => '5 min')""", "tolerance",
      ["--tolerance", "yes"]),
@@ -108,6 +108,13 @@ def test_a_refusal_says_why_and_the_owner_can_lift_it(db, owner, agent, query, r
     assert not last_run(db)["complete"]
     owner.run("policy", *allowance)
     assert score(db, query) > 0.65
+
+
+def test_a_zone_with_swapped_axes_gets_a_warning(owner):
+    def warning(place):
+        return smarttrace("policy", "--store", owner.path, "--zone", f"home={place},200").stderr
+
+    assert "no trip comes near" in warning("50,10") and warning("10,50") == ""
 
 
 def test_hidden_places_are_in_no_score_and_no_matched_part(db, owner, agent):
@@ -236,7 +243,16 @@ def test_forget_leaves_no_byte_behind_and_leaves_the_crowd(db, broker, owner, ag
         ]
     assert all(secret in store_bytes(owner) for secret in secrets)
 
-    owner.run("forget")
+    # As "smarttrace log | less" would, with more lines than a pipe holds.
+    with contextlib.closing(sqlite3.connect(owner.path)) as store, store:
+        store.executemany("""
+            INSERT INTO log SELECT NULL, time, ?, digest, question, points, reply, is_noisy
+            FROM log WHERE number = 1
+        """, [[number] for number in range(2000)])
+    command = ["smarttrace", "log", "--store", owner.path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as log:
+        assert log.stdout.readline()
+        owner.run("forget")
     assert not any(secret in store_bytes(owner) for secret in secrets)
     assert agent.process.wait(PATIENCE) == 0
     wait_until(lambda: db.rows("SELECT * FROM devices") == [], "the phone to leave")

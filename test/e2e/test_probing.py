@@ -8,7 +8,7 @@ import pytest
 
 from support import SOURCE_TREE, commuter
 from support.commuter import HOME, line
-from support.crowd import add_server, last_run
+from support.crowd import add_server
 from support.owner import Owner
 
 FAR = 40000
@@ -17,6 +17,9 @@ PADDINGS = {
     "bare": lambda x, y, reach: [(x, y), (x, y)],
     "repeated": lambda x, y, reach: [(x, y)] * 200,
     "zigzag": lambda x, y, reach: [(x + step % 2 * reach / 50, y) for step in range(200)],
+    "repeated, amid near points": lambda x, y, reach: [(x, y)] * 8 + [
+        (x + 190 * (step % 2 * 2 - 1), y + 1500 + 190 * step) for step in range(20)
+    ],
     "far points": lambda x, y, reach: [(x, y)] + [(FAR + i * 5000, FAR) for i in range(50)],
     "a far route": lambda x, y, reach: [(x, y)] + [(FAR + i * reach, FAR) for i in range(99)],
     "repeated, and a far route":
@@ -66,16 +69,35 @@ def test_probes_find_the_home_only_under_the_open_policy(db, victim, padding):
     assert math.dist(narrow_down(db, PADDINGS[padding]), HOME) < 50
 
 
-def test_a_probe_in_the_shape_of_a_route_is_stopped_by_the_hidden_ends_alone(db, victim):
+def test_a_probe_in_the_shape_of_a_route_reads_0_on_a_phone_at_rest(db, victim):
     def routes_that_pass_the_bed():
         return [x for x in range(-1000, 1001, 250) if db.rows("""
             SELECT * FROM topk_all('city', route_query(
-                %s, 250, from_time => '02:00', to_time => '04:00'))
-        """, line((x, -400), (x, 610)))]
+                %s, 250, from_time => '02:00', to_time => '04:00'), require_all => true)
+        """, line((x, -1400), (x, 1610)))]
 
-    assert routes_that_pass_the_bed() == [] and last_run(db)["complete"]
     victim.run("policy", "--trip-ends", 0)
+    assert routes_that_pass_the_bed() == []
+    victim.run("policy", "--open")
     assert routes_that_pass_the_bed() == [-500, -250]
+
+
+def test_one_stray_fix_does_not_uncover_a_stay(db, broker, spawn, tmp_path):
+    def nearest_to_home():
+        return db.value("""
+            SELECT min(ST_Distance(location::geography, ST_Point(%s, %s)::geography))
+            FROM topk_all('city', route_query(%s, 50)),
+                 fixes(retrieve_match('city', query_id, device))
+        """, *commuter.degrees(*HOME), line(HOME, commuter.WORK))
+
+    owner = Owner(tmp_path / "phone.db", spawn)
+    owner.add([*commuter.history(1), (commuter.MONDAY + 28530, *commuter.degrees(-340, -700))])
+    owner.run("policy", "--retrieve", "yes")
+    owner.start_agent(broker)
+    add_server(db, broker.port)
+    assert nearest_to_home() > 190
+    owner.run("policy", "--trip-ends", 0)
+    assert nearest_to_home() < 50
 
 
 def test_a_fair_query_shows_how_far_a_trip_goes_but_for_its_hidden_end(db, victim):

@@ -52,14 +52,14 @@ static void check_policies(const SmtMessage *request, const SmtQuery *query)
 {
     SmtRule broken;
 
-    assert_succeeds(smt_judge(&smt_open_policy, request, query, &broken));
+    assert_succeeds(smt_judge(&smt_open_policy, request, query, 1800000000000, &broken));
     assert_int_equal(broken, SMT_RULE_NONE);
 
     /* Few queries get past the default's first rules, and the later ones do the most work. */
     SmtPolicy policy = choice_below(2) == 0 ? smt_default_policy : smt_open_policy;
     policy.min_window = (double)CHOICE_OF(0, 30);
     policy.min_extent = smt_default_policy.min_extent;
-    assert_succeeds(smt_judge(&policy, request, query, &broken));
+    assert_succeeds(smt_judge(&policy, request, query, 1800000000000, &broken));
     assert_in_range(broken, SMT_RULE_NONE, SMT_RULE_EXTENT);
     if (broken == SMT_RULE_NONE)
         assert_true(query->epsilon >= policy.min_epsilon && query->epsilon <= policy.max_epsilon);

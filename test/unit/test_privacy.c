@@ -33,7 +33,7 @@ static SmtRule verdict_on(const SmtPolicy *policy, SmtMessage request, const Smt
 {
     SmtRule broken;
 
-    assert_succeeds(smt_judge(policy, &request, query, &broken));
+    assert_succeeds(smt_judge(policy, &request, query, 100 * HOUR, &broken));
     return broken;
 }
 
@@ -59,14 +59,13 @@ static SmtFix place_off_the_poles(void)
 static void a_straight_route_covers_its_length(void **state)
 {
     while (next_case(300)) {
-        double metres = random_real(1100, 40000);
         double epsilon = random_real(25, 250);
+        double metres = random_real(fmax(1100, 13 * epsilon), 40000);
         SmtQuery query = straight_route(place_off_the_poles(), metres, random_real(0, 7), epsilon);
-        SmtGround ground;
+        double ground;
 
-        assert_succeeds(smt_measure_ground(&query, smt_query_size(&query) / 2, &ground));
-        assert_near(ground.whole, metres, epsilon + metres / 50);
-        assert_near(ground.least, metres / 2, epsilon + metres / 50);
+        assert_succeeds(smt_measure_ground(&query, &ground));
+        assert_near(ground, metres, epsilon + metres / 50);
         assert_int_equal(verdict(query), SMT_RULE_NONE);
     }
 }
@@ -98,15 +97,59 @@ static void a_padded_probe_is_refused(void **state)
     }
 }
 
-static void too_much_ground_is_refused_without_measuring_it_all(void **state)
+static uint32_t plain_most(const SmtQuery *query, double width, double height)
+{
+    const SmtFix *points = smt_query_points(query);
+    uint32_t size = smt_query_size(query);
+    uint32_t most = 0;
+
+    for (uint32_t west = 0; west < size; west++) {
+        for (uint32_t south = 0; south < size; south++) {
+            uint32_t count = 0;
+
+            for (uint32_t i = 0; i < size; i++) {
+                int64_t east = smt_lon_step(points[west].lon, points[i].lon);
+                int64_t north = points[i].lat - points[south].lat;
+
+                count += east >= 0 && east <= smt_reach(0, points[west].lat, width).east &&
+                         north >= 0 && (double)north * SMT_METRES_PER_UNIT < height;
+            }
+            most = SMT_MAX(most, count);
+        }
+    }
+    return most;
+}
+
+static void the_fullest_square_is_never_missed(void **state)
+{
+    while (next_case(100)) {
+        SmtQuery query = smt_new_query(&test_host, SMT_EXAMPLE, 50);
+        SmtFix centre = place_off_the_poles();
+        double side = random_real(50, 500);
+        uint32_t most;
+
+        for (int i = 0; i < 30; i++)
+            add_point(&query, moved(centre, random_real(-400, 400), random_real(-400, 400)));
+        assert_succeeds(smt_most_in_a_square(&query, side, &most));
+        assert_in_range(most, plain_most(&query, side * 0.999, side),
+                        plain_most(&query, side * 1.001, side * 1.251));
+        smt_query_free(&query);
+    }
+}
+
+static void a_huge_query_is_refused_before_it_is_measured(void **state)
 {
     SmtQuery query = smt_new_query(&test_host, SMT_EXAMPLE, 50);
+    double ground;
 
-    for (int i = 0; i < 100000; i++)
-        add_point(&query, moved(town, i % 300 * 500.0, floor(i / 300.0) * 500));
-    assert_int_equal(verdict(query), SMT_RULE_EXTENT);
-    assert_in_range(usage.polls, SMT_MAX_PATCHES, 2 * SMT_MAX_PATCHES);
-    assert_int_equal(verdict(straight_route(town, 700000, 0, 50)), SMT_RULE_NONE);
+    for (int i = 0; i < 20000; i++)
+        add_point(&query, moved(town, i * 300.0, 0));
+    assert_succeeds(smt_measure_ground(&query, &ground));
+    assert_true(ground == 0 && usage.polls < (size_t)2 * SMT_MAX_PATCHES);
+    usage.polls = 0;
+    assert_int_equal(verdict(query), SMT_RULE_POINTS);
+    assert_int_equal(usage.polls, 0);
+    assert_int_equal(verdict(straight_route(town, 700000, 0, 100)), SMT_RULE_NONE);
 }
 
 static SmtRule verdict_on_window(SmtSpan during, int64_t from_time, int64_t to_time)
@@ -139,6 +182,12 @@ static void each_rule_has_its_edge(void **state)
     assert_int_equal(verdict_on_window((SmtSpan){0, 29 * MINUTE}, 0, SMT_DAY), SMT_RULE_WINDOW);
     assert_int_equal(verdict_on_window((SmtSpan){0, 0}, 0, SMT_DAY), SMT_RULE_WINDOW);
 
+    /* It is now hour 100, and what is yet to come does not count. */
+    assert_int_equal(verdict_on_window((SmtSpan){100 * HOUR - MINUTE, 200 * HOUR}, 0, SMT_DAY),
+                     SMT_RULE_WINDOW);
+    assert_int_equal(verdict_on_window((SmtSpan){81 * HOUR - 1, 200 * HOUR}, 8 * HOUR, 9 * HOUR),
+                     SMT_RULE_WINDOW);
+
     /* A long period and long hours that share a minute; and a period that only starts so. */
     assert_int_equal(verdict_on_window((SmtSpan){0, 8 * HOUR + MINUTE}, 8 * HOUR, 12 * HOUR),
                      SMT_RULE_WINDOW);
@@ -146,14 +195,14 @@ static void each_rule_has_its_edge(void **state)
                      SMT_RULE_NONE);
 }
 
-static void a_count_below_the_floor_needs_half_the_extent(void **state)
+static void a_count_below_the_floor_must_spread_further(void **state)
 {
     SmtQuery query = straight_route(town, 20000, 0, 50);
     SmtPolicy policy = smt_default_policy;
-    SmtMessage count = {.verb = SMT_COUNT, .count = {9, 1}};
+    SmtMessage count = {.verb = SMT_COUNT, .count = {7, 1}};
 
     assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_EXTENT);
-    count.count.length = 10;
+    count.count.length = 8;
     assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_NONE);
     policy.answers = SMT_ANSWER_COUNTS;
     assert_int_equal(verdict_on(&policy, count, &query), SMT_RULE_NONE);
@@ -170,13 +219,22 @@ static uint64_t draw(void *salt, uint64_t key)
     return (bits ^ bits >> 32) * UINT64_C(0xd6e8feb86659fd93);
 }
 
-static void conceal(SmtTrace *trace, const SmtConcealment *rules, SmtBuffer *visible)
+static SmtConcealment rules_for(const SmtZone *zone, double trip_ends, uint64_t *salt)
 {
+    return (SmtConcealment){zone, zone != NULL, {trip_ends, new_buffer()}, draw, salt, false, {0}};
+}
+
+static void conceal(SmtTrace *trace, const SmtConcealment *given, SmtBuffer *visible)
+{
+    SmtConcealment rules = *given;
     SmtBuilder builder;
 
     smt_builder_init(&builder, &test_host, true, SMT_ENDLESS_GAP);
-    assert_succeeds(smt_conceal(trace, rules, &builder));
+    if (rules.ends.radius > 0)
+        assert_succeeds(smt_places_add(&rules.ends, trace) && smt_places_settle(&rules.ends));
+    assert_succeeds(smt_conceal(trace, &rules, &builder));
     assert_succeeds(smt_builder_finish(&builder, visible));
+    smt_buffer_free(&rules.ends.cells);
 }
 
 /* Trips of long and short steps within a few kilometres. */
@@ -196,7 +254,8 @@ static void wander(History *history, SmtFix start)
     }
 }
 
-/* The least distance from a step to the zone or an end of its trip, in that one's radii. */
+/* The least distance from a step to the zone, an end of its trip or the arrival before it, in that
+ * one's radii. */
 static double clearance(const History *history, size_t from, size_t to, const SmtConcealment *rules)
 {
     SmtFix zone = {0, rules->zones->lon, rules->zones->lat};
@@ -212,8 +271,11 @@ static double clearance(const History *history, size_t from, size_t to, const Sm
         SmtFix point = smt_interpolate(&history->fixes[from], &history->fixes[to], part, 100);
 
         least = fmin(least, smt_step_metres(&point, &zone) / rules->zones->radius);
-        least = fmin(least, smt_step_metres(&point, &history->fixes[first]) / rules->trip_ends);
-        least = fmin(least, smt_step_metres(&point, &history->fixes[last]) / rules->trip_ends);
+        least = fmin(least, smt_step_metres(&point, &history->fixes[first]) / rules->ends.radius);
+        least = fmin(least, smt_step_metres(&point, &history->fixes[last]) / rules->ends.radius);
+        if (first > 0)
+            least = fmin(least,
+                         smt_step_metres(&point, &history->fixes[first - 1]) / rules->ends.radius);
     }
     return least;
 }
@@ -227,7 +289,7 @@ static void nothing_near_is_left_and_nothing_far_is_lost(void **state)
         SmtFix start = place_off_the_poles();
         uint64_t salt = random_bits();
         SmtZone zone = {start.lon, start.lat, random_real(50, 300)};
-        SmtConcealment rules = {&zone, 1, random_real(50, 200), draw, &salt};
+        SmtConcealment rules = rules_for(&zone, random_real(50, 200), &salt);
         bool kept[MAX_HISTORY] = {0};
         bool joined[MAX_HISTORY] = {0};
         bool was_cut = false;
@@ -279,7 +341,7 @@ static void the_cuts_do_not_point_at_the_place(void **state)
     SmtBuffer stored = store_history(&history);
     while (next_case(200)) {
         uint64_t salt = random_bits();
-        SmtConcealment rules = {&(SmtZone){town.lon, town.lat, 200}, 1, 0, draw, &salt};
+        SmtConcealment rules = rules_for(&(SmtZone){town.lon, town.lat, 200}, 0, &salt);
         SmtTrace trace = open_trace(&stored);
         SmtBuffer visible;
         SmtTrip before;
@@ -294,6 +356,80 @@ static void the_cuts_do_not_point_at_the_place(void **state)
     }
     assert_share_of_cases(far_off, 55);
     smt_buffer_free(&stored);
+}
+
+/* Each day a trip of 3 km, fixes 10 m apart, that ends at one of the places. */
+static SmtBuffer arrivals_at(const SmtFix *places, size_t count)
+{
+    SmtBuilder builder;
+    SmtBuffer stored;
+
+    smt_builder_init(&builder, &test_host, true, SMT_DEFAULT_MAX_GAP);
+    for (size_t day = 0; day < count; day++) {
+        for (int step = 0; step <= 300; step++) {
+            SmtFix fix = moved(places[day], 3000 - 10 * step, 0);
+
+            fix.time = (int64_t)day * SMT_DAY + (int64_t)step * 1000;
+            assert_succeeds(smt_builder_add(&builder, &fix));
+        }
+    }
+    assert_succeeds(smt_builder_finish(&builder, &stored));
+    return stored;
+}
+
+static SmtBuffer visible_of(const SmtFix *places, size_t count)
+{
+    uint64_t salt = random_bits();
+    SmtConcealment rules = rules_for(NULL, 200, &salt);
+    SmtBuffer stored = arrivals_at(places, count);
+    SmtTrace trace = open_trace(&stored);
+    SmtBuffer visible;
+
+    conceal(&trace, &rules, &visible);
+    smt_buffer_free(&stored);
+    return visible;
+}
+
+/* Else many trips would average the move away, or a known station would give the home's away. */
+static void one_place_is_moved_alike_and_another_otherwise(void **state)
+{
+    size_t differing = 0;
+
+    while (next_case(200)) {
+        SmtFix home = moved(town, random_real(0, 9000), random_real(0, 9000));
+        SmtBuffer visible =
+            visible_of((SmtFix[]){home, moved(home, 0, 60), moved(home, 0, 900)}, 3);
+        SmtTrace trace = open_trace(&visible);
+        int64_t cut_at[3];
+
+        assert_int_equal(trace.trip_count, 3);
+        for (uint32_t i = 0; i < 3; i++) {
+            SmtTrip trip;
+
+            assert_succeeds(smt_trace_trip(&trace, i, &trip));
+            cut_at[i] = trip.summary.last_time % SMT_DAY / 100;
+        }
+        assert_true(llabs(cut_at[0] - cut_at[1]) <= 10);
+        differing += llabs(cut_at[0] - cut_at[2]) > 50;
+        smt_buffer_free(&visible);
+    }
+    assert_share_of_cases(differing, 60);
+}
+
+static void a_place_where_trips_keep_ending_is_hidden_in_passing_too(void **state)
+{
+    const SmtFix places[] = {moved(town, -1500, 0), town, town, town};
+
+    for (uint32_t arrivals = 2; arrivals <= 3; arrivals++) {
+        SmtBuffer visible = visible_of(places, 1 + arrivals);
+        SmtTrace trace = open_trace(&visible);
+        double nearest = INFINITY;
+
+        for (SmtCursor cursor = {.trace = &trace}; smt_cursor_next(&cursor);)
+            nearest = fmin(nearest, smt_step_metres(&cursor.fix, &town));
+        assert_true(arrivals == 3 ? nearest > 199 : nearest < 10);
+        smt_buffer_free(&visible);
+    }
 }
 
 static uint32_t days_of(const SmtQuery *query, const SmtBuffer *stored, uint32_t length)
@@ -385,11 +521,14 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CORE_TEST(a_straight_route_covers_its_length),
         CORE_TEST(a_padded_probe_is_refused),
-        CORE_TEST(too_much_ground_is_refused_without_measuring_it_all),
+        CORE_TEST(the_fullest_square_is_never_missed),
+        CORE_TEST(a_huge_query_is_refused_before_it_is_measured),
         CORE_TEST(each_rule_has_its_edge),
-        CORE_TEST(a_count_below_the_floor_needs_half_the_extent),
+        CORE_TEST(a_count_below_the_floor_must_spread_further),
         CORE_TEST(nothing_near_is_left_and_nothing_far_is_lost),
         CORE_TEST(the_cuts_do_not_point_at_the_place),
+        CORE_TEST(one_place_is_moved_alike_and_another_otherwise),
+        CORE_TEST(a_place_where_trips_keep_ending_is_hidden_in_passing_too),
         CORE_TEST(a_rider_is_one_whose_score_reaches_the_threshold),
         CORE_TEST(days_are_local_and_a_night_is_one),
         CORE_TEST(a_yes_is_as_much_likelier_from_a_rider_as_its_cost_says),

@@ -331,6 +331,16 @@ static void a_noisy_answer_is_paid_for_once_and_remembered(void **state)
     assert_int_equal(ask(SMT_COUNT, ++id, 9000).verb, SMT_RIDES);
 }
 
+static void a_failure_does_not_show_through_the_noise(void **state)
+{
+    set("answers", "counts");
+    assert_int_equal(ask(SMT_COUNT, 1, 4000).verb, SMT_RIDES);
+    phone.responder.history.size = 1;
+    assert_int_equal(ask(SMT_COUNT, 2, 5000).verb, SMT_RIDES);
+    assert_int_equal(test_host.status, SMT_ERROR_MALFORMED);
+    assert_int_equal(spent().privacy, 2 * SMT_COST_UNIT);
+}
+
 static SmtStore *store_with(const History *history, const SmtPolicy *policy)
 {
     SmtStore *store = smt_store_in_memory(&test_host);
@@ -473,6 +483,7 @@ int main(void)
         PHONE_TEST(old_trips_are_erased_whole_as_time_passes),
         PHONE_TEST(nothing_is_answered_or_logged_once_the_store_is_forgotten),
         PHONE_TEST(a_noisy_answer_is_paid_for_once_and_remembered),
+        PHONE_TEST(a_failure_does_not_show_through_the_noise),
         CORE_TEST(a_history_in_parts_has_the_trips_of_the_whole),
         CORE_TEST(a_phone_that_tells_no_score_looks_like_an_empty_one),
         CORE_TEST(the_interval_holds_the_true_count_95_times_in_100),

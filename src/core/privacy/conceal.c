@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* Places in one cell, of some 3 km, are moved alike: different moves could be averaged away. */
-#define CELL_BITS 18
-
 /* On the plane that touches the sphere at the place, in units of latitude. */
 typedef struct {
     double east;
@@ -19,15 +16,12 @@ typedef struct {
     SmtBox box;
 } Circle;
 
-static uint64_t key_of(SmtZone place)
+/* One place is always moved alike, since different moves could be averaged away. */
+static Circle circle_around(const SmtFix *fix, const SmtPlaces *places,
+                            const SmtConcealment *concealment)
 {
-    return (uint64_t)((uint32_t)place.lon >> CELL_BITS) << 48 |
-           (uint64_t)((uint32_t)place.lat >> CELL_BITS) << 32 | (uint32_t)place.radius;
-}
-
-static Circle circle_around(SmtZone place, const SmtConcealment *concealment)
-{
-    uint64_t bits = concealment->draw(concealment->context, key_of(place));
+    SmtZone place = {fix->lon, fix->lat, places->radius};
+    uint64_t bits = concealment->draw(concealment->context, smt_place_key(places, fix));
     double radius = place.radius / SMT_METRES_PER_UNIT;
     double distance = radius * sqrt((double)(bits >> 32) / UINT32_MAX);
     double angle = 2 * M_PI * (uint32_t)bits / UINT32_MAX;
@@ -66,67 +60,81 @@ static bool touches_any(const SmtBuffer *circles, const SmtFix *from, const SmtF
     return false;
 }
 
-/* For the trip whose first fix the cursor is at. */
-static bool gather_circles(const SmtCursor *cursor, const SmtConcealment *concealment,
-                           const Circle *zones, SmtBuffer *circles)
+static void add_circle(SmtBuffer *circles, Circle circle)
 {
-    const SmtTrip *trip = &cursor->trip;
-    double radius = concealment->trip_ends;
-    SmtBlock block;
-    SmtColumns last;
+    smt_put_bytes(circles, &circle, sizeof circle);
+}
+
+/* The zones, and the places where trips keep ending. No trip shows these, even in passing. */
+static bool gather_lasting(const SmtConcealment *concealment, SmtBuffer *circles)
+{
+    SmtBuffer frequent = {.host = circles->host};
+
+    for (size_t i = 0; i < concealment->zone_count; i++) {
+        const SmtZone *zone = &concealment->zones[i];
+
+        add_circle(circles, circle_around(&(SmtFix){0, zone->lon, zone->lat},
+                                          &(SmtPlaces){.radius = zone->radius}, concealment));
+    }
+    smt_frequent_places(&concealment->ends, &frequent);
+    for (size_t i = 0; i < frequent.size / sizeof(SmtFix); i++)
+        add_circle(circles,
+                   circle_around((SmtFix *)frequent.data + i, &concealment->ends, concealment));
+
+    bool gathered = !frequent.failed && !circles->failed;
+    smt_buffer_free(&frequent);
+    return gathered;
+}
+
+/* For the trip whose first fix the cursor is at. */
+static bool gather_circles(const SmtCursor *cursor, SmtConcealment *concealment,
+                           const SmtBuffer *lasting, SmtBuffer *circles)
+{
+    const SmtPlaces *ends = &concealment->ends;
+    SmtFix first;
 
     smt_buffer_clear(circles);
-    for (size_t i = 0; i < concealment->zone_count; i++) {
-        if (smt_boxes_overlap(zones[i].box, trip->summary.box))
-            smt_put_bytes(circles, &zones[i], sizeof *zones);
-    }
-    if (radius > 0) {
-        if (!smt_trace_block(cursor->trace, trip, trip->block_count - 1, &block) ||
-            !smt_trace_unpack(cursor->trace, &block, &last))
-            return false;
+    for (size_t i = 0; i < lasting->size / sizeof(Circle); i++) {
+        const Circle *circle = (const Circle *)lasting->data + i;
 
-        uint32_t end = block.fix_count - 1;
-        Circle ends[] = {
-            circle_around((SmtZone){cursor->fix.lon, cursor->fix.lat, radius}, concealment),
-            circle_around((SmtZone){last.lon[end], last.lat[end], radius}, concealment)};
-        smt_put_bytes(circles, ends, sizeof ends);
+        if (smt_boxes_overlap(circle->box, cursor->trip.summary.box))
+            add_circle(circles, *circle);
     }
+    if (ends->radius == 0)
+        return !circles->failed;
+
+    /* During a stay, one stray fix starts a trip far from where the phone still is. */
+    if (concealment->has_arrived &&
+        cursor->fix.time - concealment->arrival.time <= cursor->trace->max_gap)
+        add_circle(circles, circle_around(&concealment->arrival, ends, concealment));
+    if (!smt_trip_ends(cursor->trace, &cursor->trip, &first, &concealment->arrival))
+        return false;
+    concealment->has_arrived = true;
+    add_circle(circles, circle_around(&first, ends, concealment));
+    add_circle(circles, circle_around(&concealment->arrival, ends, concealment));
     return !circles->failed;
 }
 
-static bool add_visible(SmtTrace *history, const SmtConcealment *concealment, const Circle *zones,
-                        SmtBuilder *builder)
+bool smt_conceal(SmtTrace *history, SmtConcealment *concealment, SmtBuilder *visible)
 {
+    SmtBuffer lasting = {.host = history->host};
     SmtBuffer circles = {.host = history->host};
     SmtCursor cursor = {.trace = history};
     SmtFix previous = {0};
-    bool going = true;
+    bool going = gather_lasting(concealment, &lasting);
 
     for (; going && smt_cursor_next(&cursor); previous = cursor.fix) {
         const SmtFix *fix = &cursor.fix;
 
-        going = !cursor.starts_trip || gather_circles(&cursor, concealment, zones, &circles);
+        going = !cursor.starts_trip || gather_circles(&cursor, concealment, &lasting, &circles);
         if (cursor.starts_trip || touches_any(&circles, &previous, fix)) {
-            smt_builder_cut(builder);
+            smt_builder_cut(visible);
             if (touches_any(&circles, fix, fix))
                 continue;
         }
-        going = going && smt_builder_add(builder, fix);
+        going = going && smt_builder_add(visible, fix);
     }
+    smt_buffer_free(&lasting);
     smt_buffer_free(&circles);
     return going && !cursor.failed;
-}
-
-bool smt_conceal(SmtTrace *history, const SmtConcealment *concealment, SmtBuilder *visible)
-{
-    Circle *zones = smt_allocate(history->host, concealment->zone_count + 1, sizeof *zones);
-
-    if (!zones)
-        return false;
-    for (size_t i = 0; i < concealment->zone_count; i++)
-        zones[i] = circle_around(concealment->zones[i], concealment);
-
-    bool added = add_visible(history, concealment, zones, visible);
-    smt_free(history->host, zones);
-    return added;
 }

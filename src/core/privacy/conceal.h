@@ -2,6 +2,7 @@
 #ifndef SMT_CONCEAL_H
 #define SMT_CONCEAL_H
 
+#include "core/privacy/places.h"
 #include "core/trace/builder.h"
 
 typedef struct {
@@ -13,11 +14,14 @@ typedef struct {
 typedef struct {
     const SmtZone *zones;
     size_t zone_count;
-    double trip_ends; /* the radius around both ends of each trip, or 0 */
+    SmtPlaces ends; /* settled; with a radius of 0, the ends of trips are not hidden */
 
     /* Random bits that are always the same for one key, and that nobody else can work out. */
     uint64_t (*draw)(void *context, uint64_t key);
     void *context;
+
+    bool has_arrived;
+    SmtFix arrival; /* the end of the latest trip, from one part of a history to the next */
 } SmtConcealment;
 
 /*
@@ -27,6 +31,6 @@ typedef struct {
  * The points where trips are cut lie on that circle, and so give its centre away. Hence it is
  * twice as wide as asked for, and the place lies anywhere in its inner half.
  */
-bool smt_conceal(SmtTrace *history, const SmtConcealment *concealment, SmtBuilder *visible);
+bool smt_conceal(SmtTrace *history, SmtConcealment *concealment, SmtBuilder *visible);
 
 #endif

@@ -7,13 +7,14 @@
 /* A longer step leads to another part of the query. A bus may go this far between two fixes. */
 #define JUMP_METRES 2000
 
+#define ROWS_IN_SQUARE 4
+
 /* The points near one that was near no earlier patch. */
 typedef struct {
     SmtBox reach;
     int32_t lon;
     SmtExtent points;
     uint32_t count;
-    double metres;
 } Patch;
 
 /* The latest patch comes first, as a route's next point is most likely in it. */
@@ -40,60 +41,34 @@ static bool add_point(SmtBuffer *patches, const SmtFix *point)
         patch = smt_buffer_extend(patches, sizeof *patch);
         if (!patch)
             return false;
-        *patch = (Patch){smt_extent_box(&reach), point->lon, SMT_EMPTY_EXTENT, 0, 0};
+        *patch = (Patch){smt_extent_box(&reach), point->lon, SMT_EMPTY_EXTENT, 0};
     }
     smt_extent_add(&patch->points, smt_lon_step(patch->lon, point->lon), point->lat);
     patch->count++;
     return smt_proceed(patches->host);
 }
 
-/* However many points it has, a patch counts for their spread and for the reach of one. */
+/* A patch counts for its points' spread and the reach of one, if they are enough to cover that. */
 static double metres_of(const Patch *patch, double epsilon)
 {
     const SmtExtent *points = &patch->points;
+    double spread = smt_step_metres(&(SmtFix){0, (int32_t)points->west, (int32_t)points->south},
+                                    &(SmtFix){0, (int32_t)points->east, (int32_t)points->north});
 
-    return epsilon + smt_step_metres(&(SmtFix){0, (int32_t)points->west, (int32_t)points->south},
-                                     &(SmtFix){0, (int32_t)points->east, (int32_t)points->north});
+    return SMT_MIN(spread + epsilon, patch->count * epsilon);
 }
 
-static int thickest_first(const void *a, const void *b)
-{
-    const Patch *left = a;
-    const Patch *right = b;
-
-    return SMT_COMPARE(left->metres / left->count, right->metres / right->count);
-}
-
-static bool add_up(SmtBuffer *all, double epsilon, uint32_t points, SmtGround *ground)
-{
-    Patch *patches = (Patch *)all->data;
-    size_t count = all->size / sizeof *patches;
-
-    for (size_t i = 0; i < count; i++)
-        patches[i].metres = metres_of(&patches[i], epsilon);
-    if (!smt_sort(all->host, patches, count, sizeof *patches, thickest_first))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t taken = SMT_MIN(points, patches[i].count);
-
-        ground->whole += patches[i].metres;
-        ground->least += patches[i].metres * taken / patches[i].count;
-        points -= taken;
-    }
-    return true;
-}
-
-static bool measure(const SmtQuery *query, uint32_t first, uint32_t end, uint32_t points,
-                    SmtGround *ground)
+static bool measure_part(const SmtQuery *query, uint32_t first, uint32_t end, double *metres)
 {
     const size_t room = SMT_MAX_PATCHES * sizeof(Patch);
     SmtBuffer patches = {.host = query->host};
     bool going = true;
 
-    *ground = (SmtGround){0, 0};
+    *metres = 0;
     for (uint32_t i = first; going && i < end && patches.size <= room; i++)
         going = add_point(&patches, &smt_query_points(query)[i]);
-    going = going && (patches.size > room || add_up(&patches, query->epsilon, points, ground));
+    for (size_t i = 0; going && patches.size <= room && i < patches.size / sizeof(Patch); i++)
+        *metres += metres_of((const Patch *)patches.data + i, query->epsilon);
     smt_buffer_free(&patches);
     return going;
 }
@@ -109,19 +84,89 @@ static uint32_t end_of_part(const SmtQuery *query, uint32_t first)
     return end;
 }
 
-bool smt_measure_ground(const SmtQuery *query, uint32_t points, SmtGround *ground)
+bool smt_measure_ground(const SmtQuery *query, double *metres)
 {
-    uint32_t size = smt_query_size(query);
-
-    if (!measure(query, 0, size, points, ground))
-        return false;
-    for (uint32_t first = 0, end; first < size && ground->whole > 0; first = end) {
-        SmtGround part = *ground;
+    for (uint32_t first = 0, end; first < smt_query_size(query); first = end) {
+        double part;
 
         end = end_of_part(query, first);
-        if (end - first < size && !measure(query, first, end, 0, &part))
+        if (!measure_part(query, first, end, &part))
             return false;
-        ground->whole = SMT_MIN(ground->whole, part.whole);
+        *metres = first == 0 ? part : SMT_MIN(*metres, part);
     }
     return true;
+}
+
+/* A point's row of latitude and then its longitude, both counted from 0, as one number. */
+typedef int64_t Spot;
+
+#define ROW_STRIDE (INT64_C(1) << 32)
+
+static int by_spot(const void *a, const void *b)
+{
+    return SMT_COMPARE(*(const Spot *)a, *(const Spot *)b);
+}
+
+static uint32_t spots_before(const Spot *spots, uint32_t count, Spot spot)
+{
+    uint32_t low = 0;
+
+    while (low < count) {
+        uint32_t middle = low + (count - low) / 2;
+
+        if (spots[middle] < spot)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+/* Those in a spot's row, from it to so far east. */
+static uint32_t spots_from(const Spot *spots, uint32_t count, Spot west, int64_t width)
+{
+    int64_t lon = west % ROW_STRIDE;
+    int64_t before_wrap = SMT_MIN(width + 1, SMT_FULL_CIRCLE - lon);
+    uint32_t found =
+        spots_before(spots, count, west + before_wrap) - spots_before(spots, count, west);
+
+    return before_wrap > width ? found
+                               : found + spots_from(spots, count, west - lon, width - before_wrap);
+}
+
+static Spot spot_of(const SmtFix *point, int64_t row_height)
+{
+    return (((int64_t)point->lat + SMT_LAT_MAX) / row_height + ROWS_IN_SQUARE) * ROW_STRIDE +
+           ((int64_t)point->lon + SMT_LON_MAX) % SMT_FULL_CIRCLE;
+}
+
+/* Tries each point as the westernmost, with each run of rows that holds it. */
+bool smt_most_in_a_square(const SmtQuery *query, double side, uint32_t *most)
+{
+    const SmtFix *points = smt_query_points(query);
+    uint32_t count = smt_query_size(query);
+    int64_t row_height = smt_reach(0, 0, side).north / ROWS_IN_SQUARE + 1;
+    Spot *spots = smt_allocate(query->host, count, sizeof *spots);
+
+    for (uint32_t i = 0; spots && i < count; i++)
+        spots[i] = spot_of(&points[i], row_height);
+
+    bool going = spots && smt_sort(query->host, spots, count, sizeof *spots, by_spot);
+    *most = 0;
+    for (uint32_t i = 0; going && i < count; i++) {
+        Spot south = spot_of(&points[i], row_height) - ROWS_IN_SQUARE * ROW_STRIDE;
+        int64_t width = smt_reach(0, points[i].lat, side).east;
+        uint32_t in_row[2 * ROWS_IN_SQUARE + 1];
+        uint32_t in_square = 0;
+
+        for (int row = 0; row <= 2 * ROWS_IN_SQUARE; row++) {
+            in_row[row] = spots_from(spots, count, south + row * ROW_STRIDE, width);
+            in_square +=
+                in_row[row] - (row > ROWS_IN_SQUARE ? in_row[row - ROWS_IN_SQUARE - 1] : 0);
+            *most = SMT_MAX(*most, in_square);
+        }
+        going = smt_proceed(query->host);
+    }
+    smt_free(query->host, spots);
+    return going;
 }

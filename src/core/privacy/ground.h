@@ -7,12 +7,16 @@
 /* Some 800 km of route. It bounds the work, and a query with more is given no ground at all. */
 #define SMT_MAX_PATCHES 4096
 
-/* In metres. For a straight route, both are about the length that the points stand for. */
-typedef struct {
-    double whole; /* or, if the query jumps from place to place, the smallest part's */
-    double least; /* under a given number of the points, taken where they lie thickest */
-} SmtGround;
+/*
+ * In metres: for a route, about its length. If the query jumps from place to place, it is that of
+ * the smallest part.
+ */
+bool smt_measure_ground(const SmtQuery *query, double *metres);
 
-bool smt_measure_ground(const SmtQuery *query, uint32_t points, SmtGround *ground);
+/*
+ * The most points that lie in one square of that side, in metres. It may count those of a square
+ * that is up to a quarter taller.
+ */
+bool smt_most_in_a_square(const SmtQuery *query, double side, uint32_t *most);
 
 #endif

@@ -10,6 +10,7 @@
 const SmtPolicy smt_default_policy = {.answers = SMT_ANSWER_SCORES,
                                       .min_epsilon = 25,
                                       .max_epsilon = 250,
+                                      .max_points = 10000,
                                       .min_window = 30,
                                       .min_extent = 1000,
                                       .score_floor = 0.25,
@@ -23,6 +24,7 @@ const SmtPolicy smt_open_policy = {.answers = SMT_ANSWER_SCORES,
                                    .tolerance = true,
                                    .retrieve = true,
                                    .max_epsilon = INFINITY,
+                                   .max_points = INFINITY,
                                    .daily_queries = INFINITY,
                                    .privacy_cost = 1,
                                    .daily_privacy = INFINITY,
@@ -33,8 +35,11 @@ uint32_t smt_floor_length(const SmtPolicy *policy, const SmtQuery *query)
     return smt_least_length(policy->score_floor, smt_query_size(query));
 }
 
-/* A period may cut the first stretch of a daily window short, and summer time the second. */
-static bool is_long_enough(const SmtWindow *window, double minutes)
+/*
+ * A period may cut the first stretch of a daily window short, and summer time the second. Time
+ * that is yet to come holds no fixes, so it would be padding.
+ */
+static bool is_long_enough(const SmtWindow *window, double minutes, int64_t now)
 {
     SmtSpan span = {.end = SMT_TIME_MIN};
 
@@ -44,34 +49,38 @@ static bool is_long_enough(const SmtWindow *window, double minutes)
         return false;
     for (int stretch = 0; stretch < 3; stretch++) {
         span = smt_window_next(window, span.end);
-        if ((double)(span.end - span.start) >= minutes * 60000)
+        if (span.start < now && (double)(SMT_MIN(span.end, now) - span.start) >= minutes * 60000)
             return true;
     }
     return false;
 }
 
 /*
- * The query must cover the least extent, and so must its share of it whatever points an answer
- * could rest on: else a probe could be repeated until it alone clears the floor. A count of rides
- * shorter than the floor must rest on at least half of the extent.
+ * The query must cover the least extent, and the points that an answer could rest on must not all
+ * lie at one spot: else a probe could be repeated until it alone clears the floor. A count of rides
+ * that are shorter than the floor must spread further.
  */
 static bool check_extent(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
                          bool *is_enough)
 {
     uint32_t floor = smt_floor_length(policy, query);
-    uint32_t telling = request->verb == SMT_COUNT ? request->count.length : floor;
-    double share = fmax(policy->score_floor, telling < floor ? 0.5 : 0);
-    double extent = policy->min_extent * SLACK;
-    SmtGround ground;
+    bool is_count = request->verb == SMT_COUNT;
+    bool is_partial = is_count && request->count.length < floor;
+    double spot = fmax(2 * query->epsilon, policy->min_extent / (is_partial ? 3 : 8));
+    double ground = 0;
+    uint32_t most;
 
-    if (!smt_measure_ground(query, telling, &ground))
+    /* An owner who lowers the floor does not mean to be asked less. */
+    uint32_t telling =
+        is_count ? request->count.length : SMT_MAX(floor, (smt_query_size(query) + 3) / 4);
+    if (!smt_measure_ground(query, &ground) || !smt_most_in_a_square(query, spot, &most))
         return false;
-    *is_enough = ground.whole >= extent && ground.least >= share * extent;
+    *is_enough = ground >= policy->min_extent * SLACK && most < telling;
     return true;
 }
 
 bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
-               SmtRule *broken)
+               int64_t now, SmtRule *broken)
 {
     bool is_extensive = true;
 
@@ -80,9 +89,11 @@ bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuer
         *broken = SMT_RULE_ANSWERS;
     else if (query->epsilon < policy->min_epsilon || query->epsilon > policy->max_epsilon)
         *broken = SMT_RULE_EPSILON;
+    else if (smt_query_size(query) > policy->max_points)
+        *broken = SMT_RULE_POINTS;
     else if (query->tolerance != SMT_UNLIMITED && !policy->tolerance)
         *broken = SMT_RULE_TOLERANCE;
-    else if (!is_long_enough(&query->window, policy->min_window))
+    else if (!is_long_enough(&query->window, policy->min_window, now))
         *broken = SMT_RULE_WINDOW;
     else if (policy->min_extent > 0 && !check_extent(policy, request, query, &is_extensive))
         return false;

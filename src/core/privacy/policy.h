@@ -18,6 +18,7 @@ typedef struct {
 
     double min_epsilon;
     double max_epsilon;
+    double max_points;
     double min_window; /* minutes */
     double min_extent;
     double score_floor;
@@ -39,6 +40,6 @@ uint32_t smt_floor_length(const SmtPolicy *policy, const SmtQuery *query);
  * no history, so a refusal cannot betray any.
  */
 bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
-               SmtRule *broken);
+               int64_t now, SmtRule *broken);
 
 #endif

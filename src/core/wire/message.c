@@ -22,6 +22,7 @@ static const struct {
     [SMT_RULE_NONE] = {"", "the owner does not allow it"},
     [SMT_RULE_ANSWERS] = {"answers", "the owner does not allow this kind of answer"},
     [SMT_RULE_EPSILON] = {"epsilon", "epsilon is smaller or larger than the owner allows"},
+    [SMT_RULE_POINTS] = {"points", "the query has too many points"},
     [SMT_RULE_TOLERANCE] = {"tolerance", "the owner does not allow a tolerance"},
     [SMT_RULE_WINDOW] = {"window", "the time window is too short"},
     [SMT_RULE_EXTENT] = {"extent", "an answer could rest on too little distinct ground"},

@@ -32,6 +32,7 @@ typedef enum {
     SMT_RULE_NONE, /* or one that a later release adds */
     SMT_RULE_ANSWERS,
     SMT_RULE_EPSILON,
+    SMT_RULE_POINTS,
     SMT_RULE_TOLERANCE,
     SMT_RULE_WINDOW,
     SMT_RULE_EXTENT,

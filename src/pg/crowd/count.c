@@ -12,6 +12,10 @@
 #include "pg/times.h"
 
 #define DEFAULT_MIN_SCORE 0.5
+
+/* The noise of fewer phones could lift a small group over min_group, and not hide its size. */
+#define MANY_NOISY 30
+
 #define MAX_DAYS 100000
 
 enum {
@@ -66,7 +70,8 @@ static SmtThreshold threshold_argument(FunctionCallInfo fcinfo, const SmtQuery *
 static Datum row_of(FunctionCallInfo fcinfo, const SmtCount *count, int min_group)
 {
     SmtEstimate estimate = smt_estimate(&count->tally);
-    bool withheld = estimate.riders < min_group;
+    bool withheld =
+        (count->tally.noisy_votes < MANY_NOISY ? estimate.low : estimate.riders) < min_group;
     Datum values[] = {Int32GetDatum((int32)estimate.riders),
                       Int32GetDatum((int32)estimate.low),
                       Int32GetDatum((int32)estimate.high),

@@ -47,8 +47,8 @@ SmtCrowd smt_open_crowd(Oid server_id, Oid user, SmtRight right)
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
                 errmsg("permission denied for the devices and scores of server \"%s\"",
                        server->servername),
-                errhint("Its owner can allow them with the option score_roles. count_riders needs "
-                        "no more than USAGE."));
+                errhint("Its owner can allow them with the option score_roles. USAGE alone allows "
+                        "only count_riders."));
     smt_add_login(&crowd, server_id, user);
     return crowd;
 }
