@@ -211,7 +211,8 @@ def test_a_full_disk_leaves_the_store_whole(job, spawn, tmp_path, agents_broker)
             else:
                 assert (result.returncode, state) == (1, "as before")
                 assert "disk has room" in result.stderr
-                assert disk.room() >= room, "the failed import keeps the disk full"
+                logged = sum(log.stat().st_size for log in disk.from_outside.glob("*-wal"))
+                assert logged == 0, "the failed import keeps the disk full"
                 states["refused"] += 1
             disk.ballast.unlink()
             assert add(tmp_path, *job.files, under=disk.enter).returncode == 0
