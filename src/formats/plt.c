@@ -12,20 +12,6 @@ enum {
     FIELD_COUNT = 7
 };
 
-static size_t split_fields(SmtText line, SmtText *fields)
-{
-    for (size_t count = 1;; count++) {
-        const char *comma = memchr(line.start, ',', line.size);
-        size_t size = comma ? (size_t)(comma - line.start) : line.size;
-
-        if (count <= FIELD_COUNT)
-            fields[count - 1] = (SmtText){line.start, size};
-        if (!comma)
-            return count;
-        line = (SmtText){comma + 1, line.size - size - 1};
-    }
-}
-
 static bool parse_row(SmtHost *host, const SmtText *fields, size_t count, SmtFix *fix)
 {
     if (count != FIELD_COUNT)
@@ -44,7 +30,7 @@ bool smt_read_plt(SmtReading *reading, FILE *stream)
 
     while (going && smt_lines_next_row(&lines, reading)) {
         SmtText fields[FIELD_COUNT];
-        size_t count = split_fields(lines.text, fields);
+        size_t count = smt_split_fields(lines.text, fields, FIELD_COUNT);
         SmtFix fix;
 
         /* The first row ends the header, so that a file without one loses no fix. */

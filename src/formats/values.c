@@ -25,6 +25,22 @@ SmtText smt_trim(SmtText text)
     return text;
 }
 
+size_t smt_split_fields(SmtText line, SmtText *fields, size_t most)
+{
+    for (size_t i = 0; i < most; i++)
+        fields[i] = (SmtText){"", 0};
+    for (size_t count = 1;; count++) {
+        const char *comma = memchr(line.start, ',', line.size);
+        size_t size = comma ? (size_t)(comma - line.start) : line.size;
+
+        if (count <= most)
+            fields[count - 1] = (SmtText){line.start, size};
+        if (!comma)
+            return count;
+        line = (SmtText){comma + 1, line.size - size - 1};
+    }
+}
+
 /* Each take_ function moves the text past what it recognises. */
 static inline bool take_word(SmtText *text, const char *word)
 {
@@ -85,7 +101,7 @@ static bool parse_long_number(SmtText text, double *number)
 }
 
 /* Gives what strtod gives, at a fraction of its cost for plain decimals. */
-static bool parse_number(SmtText text, double *number)
+bool smt_parse_number(SmtText text, double *number)
 {
     static const double scales[EXACT_DIGITS + 1] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
@@ -115,7 +131,7 @@ static bool parse_degrees(SmtHost *host, const char *name, SmtText text, double 
     text = smt_trim(text);
     if (text.size == 0)
         return smt_fail(host, SMT_ERROR_MALFORMED, NULL, "the %s is empty", name);
-    return parse_number(text, degrees) ||
+    return smt_parse_number(text, degrees) ||
            smt_fail(host, SMT_ERROR_MALFORMED,
                     "Write decimal degrees, with a minus in front for west and south: -97.7431.",
                     "%s \"%.*s\" is not a number", name, SMT_SHOWN(text));
@@ -296,7 +312,7 @@ static SmtTimeForm parse_unix_time(SmtHost *host, SmtText text, SmtFix *fix)
 {
     double number;
 
-    if (!parse_number(text, &number))
+    if (!smt_parse_number(text, &number))
         return refuse_time(host, "time", text);
     if (text.size <= strlen("1.71845E+12") && memchr(text.start, 'E', text.size)) {
         smt_set_error(host, SMT_ERROR_MALFORMED,

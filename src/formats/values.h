@@ -32,6 +32,12 @@ typedef enum {
 
 SmtText smt_trim(SmtText text);
 
+/* Cuts a line without quotes at its commas, and counts all fields. Missing ones are empty. */
+size_t smt_split_fields(SmtText line, SmtText *fields, size_t most);
+
+/* With a decimal point or comma. */
+bool smt_parse_number(SmtText text, double *number);
+
 bool smt_parse_position(SmtHost *host, SmtText lon, SmtText lat, SmtFix *fix);
 
 /* The first two forms leave an error in the host. */

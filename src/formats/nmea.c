@@ -1,0 +1,206 @@
+#include "formats/nmea.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define DAY INT64_C(86400000)
+#define MAX_FIELDS 10
+
+/* After a longer silence the receiver may have been off for days, so its date is awaited. */
+#define MAX_SILENCE INT64_C(600000)
+
+static const SmtClock utc = {.kind = SMT_CLOCK_FIXED};
+
+/* Where a sentence keeps its fields. The latitude's letter, the longitude and its letter follow. */
+typedef struct {
+    const char *name;
+    size_t time, lat, status, date;
+    const char *void_marks; /* no fix, dead reckoning, typed in or simulated */
+} Layout;
+
+static const Layout layouts[] = {
+    {"RMC", .time = 1, .lat = 3, .status = 2, .date = 9, .void_marks = "V"},
+    {"GGA", .time = 1, .lat = 2, .status = 6, .void_marks = "0678"},
+    {"GLL", .time = 5, .lat = 1, .status = 6, .void_marks = "V"},
+    {"GNS", .time = 1, .lat = 2, .status = 6, .void_marks = "NEMS"},
+};
+
+/* The checksum is optional, and some loggers write their own time after it. */
+static bool strip_checksum(SmtHost *host, SmtText *sentence)
+{
+    const char *star = memchr(sentence->start, '*', sentence->size);
+    char digits[3] = "";
+    unsigned sum = 0;
+
+    if (!star)
+        return true;
+    memcpy(digits, star + 1, SMT_MIN(2, (size_t)(sentence->start + sentence->size - star - 1)));
+    sentence->size = (size_t)(star - sentence->start);
+    for (size_t i = 0; i < sentence->size; i++)
+        sum ^= (unsigned char)sentence->start[i];
+    return (isxdigit((unsigned char)digits[0]) && isxdigit((unsigned char)digits[1]) &&
+            strtoul(digits, NULL, 16) == sum) ||
+           smt_fail(host, SMT_ERROR_MALFORMED, NULL, "the checksum is \"%s\", and should be %02X",
+                    digits, sum);
+}
+
+/* Degrees and minutes run together, as in 4124.7580, and then a letter for the side. */
+static bool parse_angle(SmtHost *host, const SmtText *fields, const char *sides, double *degrees)
+{
+    double number;
+
+    if (!smt_parse_number(fields[0], &number) || !(number >= 0 && fmod(number, 100) <= 60) ||
+        fields[1].size != 1 || !memchr(sides, *fields[1].start, 2))
+        return smt_fail(host, SMT_ERROR_MALFORMED, NULL,
+                        "\"%.*s,%.*s\" is not degrees and minutes, then %c or %c",
+                        SMT_SHOWN(fields[0]), SMT_SHOWN(fields[1]), sides[0], sides[1]);
+    *degrees = floor(number / 100) + fmod(number, 100) / 60;
+    if (*fields[1].start == sides[1])
+        *degrees = -*degrees;
+    return true;
+}
+
+static bool parse_time_on(SmtHost *host, const char *date, SmtText time, SmtFix *fix)
+{
+    return smt_parse_date_and_time(host, (SmtText){date, strlen(date)}, time, utc, fix) ==
+           SMT_TIME_CALENDAR;
+}
+
+/* The date is ddmmyy, and GPS began in 1980. */
+static bool parse_dated_time(SmtHost *host, SmtText date, SmtText time, SmtFix *fix)
+{
+    char text[sizeof "2024-06-15"];
+
+    if (date.size != strlen("ddmmyy"))
+        return smt_fail(host, SMT_ERROR_MALFORMED, NULL, "date \"%.*s\" is not ddmmyy",
+                        SMT_SHOWN(date));
+    snprintf(text, sizeof text, "%s%.2s-%.2s-%.2s", date.start[4] >= '8' ? "19" : "20",
+             date.start + 4, date.start + 2, date.start);
+    return parse_time_on(host, text, time, fix);
+}
+
+/* Receivers leave it empty until they know the time, which is no error. */
+static void take_date_sentence(const SmtHost *host, SmtNmea *nmea, const SmtText *fields)
+{
+    SmtHost ignored = *host;
+    char date[200];
+    SmtFix fix;
+
+    snprintf(date, sizeof date, "%.*s-%.*s-%.*s", SMT_SHOWN(fields[4]), SMT_SHOWN(fields[3]),
+             SMT_SHOWN(fields[2]));
+    if (parse_time_on(&ignored, date, fields[1], &fix)) {
+        nmea->day = SMT_NMEA_DAY_STATED;
+        nmea->time = fix.time;
+    }
+}
+
+static int64_t nearest_with_time_of_day(int64_t near, int64_t time_of_day)
+{
+    int64_t ahead = ((time_of_day - near) % DAY + DAY) % DAY;
+
+    return SMT_MAX(SMT_TIME_MIN, SMT_MIN(near + ahead - (ahead > DAY / 2 ? DAY : 0), SMT_TIME_MAX));
+}
+
+static SmtNmeaResult accept_fix(SmtNmea *nmea, const SmtFix *fix)
+{
+    bool is_repeat = nmea->has_fix && nmea->fix_time == fix->time;
+
+    nmea->has_fix = true;
+    nmea->time = nmea->fix_time = fix->time;
+    return is_repeat ? SMT_NMEA_NOTHING : SMT_NMEA_FIX;
+}
+
+void smt_nmea_assume_day(SmtNmea *nmea, int64_t near, SmtFix *fix)
+{
+    if (nmea->day == SMT_NMEA_DAY_UNKNOWN)
+        nmea->day = SMT_NMEA_DAY_ASSUMED;
+    fix->time = nearest_with_time_of_day(near, fix->time);
+    accept_fix(nmea, fix);
+}
+
+static SmtNmeaResult follow_on(SmtHost *host, SmtNmea *nmea, const Layout *layout, SmtFix *fix)
+{
+    int64_t time = nearest_with_time_of_day(nmea->time, fix->time);
+
+    if (nmea->day == SMT_NMEA_DAY_UNKNOWN ||
+        (nmea->day == SMT_NMEA_DAY_STATED && llabs(time - nmea->time) > MAX_SILENCE)) {
+        smt_set_error(host, SMT_ERROR_MALFORMED, NULL,
+                      "%s has no date, and no RMC or ZDA sentence gives one", layout->name);
+        return SMT_NMEA_UNDATED;
+    }
+    fix->time = time;
+    return accept_fix(nmea, fix);
+}
+
+/* GNS has a mark for each system of satellites, and one that works is enough. */
+static bool is_void(SmtText status, const char *void_marks)
+{
+    for (size_t i = 0; i < status.size; i++) {
+        if (!strchr(void_marks, status.start[i]))
+            return false;
+    }
+    return true;
+}
+
+static SmtNmeaResult take_position(SmtHost *host, SmtNmea *nmea, const Layout *layout,
+                                   const SmtText *fields, SmtFix *fix)
+{
+    double lon;
+    double lat;
+
+    if (is_void(fields[layout->status], layout->void_marks)) {
+        smt_set_error(host, SMT_ERROR_MALFORMED, NULL, "the receiver had no position");
+        return SMT_NMEA_VOID;
+    }
+    if (!parse_angle(host, fields + layout->lat, "NS", &lat) ||
+        !parse_angle(host, fields + layout->lat + 2, "EW", &lon) ||
+        !smt_fix_set_degrees(host, fix, lon, lat))
+        return SMT_NMEA_BAD;
+    if (layout->date == 0)
+        return parse_time_on(host, "1970-01-01", fields[layout->time], fix)
+                   ? follow_on(host, nmea, layout, fix)
+                   : SMT_NMEA_BAD;
+    if (!parse_dated_time(host, fields[layout->date], fields[layout->time], fix))
+        return SMT_NMEA_BAD;
+    nmea->day = SMT_NMEA_DAY_STATED;
+    return accept_fix(nmea, fix);
+}
+
+SmtNmeaResult smt_nmea_decode(SmtHost *host, SmtNmea *nmea, SmtText line, SmtFix *fix)
+{
+    const char *dollar = line.size > 0 ? memrchr(line.start, '$', line.size) : NULL;
+    const Layout *layout = NULL;
+    SmtText fields[MAX_FIELDS];
+
+    if (!dollar)
+        return SMT_NMEA_NOTHING;
+
+    SmtText sentence = {dollar + 1, (size_t)(line.start + line.size - dollar - 1)};
+    while (sentence.size > 0 && isspace((unsigned char)sentence.start[sentence.size - 1]))
+        sentence.size--;
+    /* P starts a maker's own sentence, such as Garmin's PGRMC. */
+    if (sentence.size < strlen("GPRMC,") || *sentence.start == 'P' || sentence.start[5] != ',')
+        return SMT_NMEA_NOTHING;
+    for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++) {
+        if (memcmp(sentence.start + 2, layouts[i].name, 3) == 0)
+            layout = &layouts[i];
+    }
+    if (!layout && memcmp(sentence.start + 2, "ZDA", 3) != 0)
+        return SMT_NMEA_NOTHING;
+    if (!strip_checksum(host, &sentence))
+        return SMT_NMEA_BAD;
+
+    size_t count = smt_split_fields(sentence, fields, MAX_FIELDS);
+    if (!layout) {
+        take_date_sentence(host, nmea, fields);
+        return SMT_NMEA_NOTHING;
+    }
+    if (count <= SMT_MAX(layout->status, layout->date)) {
+        smt_set_error(host, SMT_ERROR_MALFORMED, NULL, "the %s sentence is cut short",
+                      layout->name);
+        return SMT_NMEA_BAD;
+    }
+    return take_position(host, nmea, layout, fields, fix);
+}
