@@ -1,5 +1,6 @@
 #include "agent/describe.h"
 
+#include "core/load/marks.h"
 #include "core/text/text.h"
 
 static void put_place(SmtBuffer *text, const char *word, const SmtFix *point)
@@ -17,7 +18,9 @@ void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const Smt
 
     for (uint32_t i = 1; i < count; i++)
         metres += smt_step_metres(&points[i - 1], &points[i]);
-    if (request->verb != SMT_COUNT)
+    if (request->verb == SMT_LOAD)
+        smt_put_string(text, "stretches ridden of");
+    else if (request->verb != SMT_COUNT)
         smt_put_string(text, "score for");
     else
         smt_put_format(text, "rides, on %u day%s or more, %s%.0f%% of", request->count.days,
@@ -43,6 +46,24 @@ static void describe_error(SmtBuffer *text, const SmtMessage *reply)
         smt_put_string(text, reply->reason == SMT_FAILED ? "nothing: the phone failed" : "nothing");
 }
 
+static void describe_marks(SmtBuffer *text, const uint8_t *marks, size_t count)
+{
+    const char *separator = "stretches ";
+
+    for (size_t first = 0, end; first < count; first = end + 1) {
+        for (end = first; end < count && marks[end] & SMT_MARK_RIDES;)
+            end++;
+        if (end == first)
+            continue;
+        smt_put_format(text, "%s%zu to %zu", separator, first + 1, end);
+        separator = ", ";
+    }
+    if (count == 0)
+        smt_put_string(text, "no stretch");
+    else
+        smt_put_format(text, " of %zu, and where it joins and leaves", count);
+}
+
 void smt_describe_reply(SmtBuffer *text, const SmtMessage *reply, uint32_t points)
 {
     double size = SMT_MAX(points, 1);
@@ -51,6 +72,8 @@ void smt_describe_reply(SmtBuffer *text, const SmtMessage *reply, uint32_t point
         describe_error(text, reply);
     else if (reply->verb == SMT_TRAJ)
         smt_put_string(text, "the matched part");
+    else if (reply->verb == SMT_MARKS)
+        describe_marks(text, reply->body, reply->body_size);
     else if (reply->verb == SMT_RIDES)
         smt_put_string(text, reply->vote.rides ? "yes" : "no");
     else if (reply->lower == reply->upper)

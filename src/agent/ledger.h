@@ -34,7 +34,7 @@ typedef struct {
     SmtDigest digest; /* equal for equal questions, whatever their ids */
     const char *question;
     uint32_t points;
-    SmtMessage reply; /* without its body */
+    SmtMessage reply; /* the matched part is not kept */
 } SmtEntry;
 
 /* Writes the entry and charges for it, both or neither. An entry that is there costs nothing. */
@@ -48,6 +48,8 @@ typedef struct {
     uint32_t upper; /* UINT32_MAX if no bound was */
     bool has_vote;
     SmtVote vote;
+    bool has_marks;
+    SmtBuffer *marks; /* the caller's, to take them */
 } SmtEarlier;
 
 bool smt_ledger_earlier(const SmtLedger *ledger, const SmtDigest *digest, const char *query_id,

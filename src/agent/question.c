@@ -3,6 +3,7 @@
 #include "agent/clock.h"
 #include "core/lcss/match.h"
 #include "core/lcss/score.h"
+#include "core/load/marks.h"
 
 #define MAX_QUESTIONS 256
 #define MAX_REMEMBERED_BYTES (2 << 20)
@@ -128,6 +129,26 @@ bool smt_work_out_ride(SmtSubject subject, const SmtQuery *query, SmtThreshold t
     smt_matcher_free(&matcher);
     *rides = days >= threshold.days;
     return done;
+}
+
+bool smt_work_out_marks(SmtSubject subject, const SmtQuery *query, const SmtCuts *cuts,
+                        uint32_t run, SmtBuffer *marks)
+{
+    uint32_t least_run = smt_run_length(query, subject.policy->min_stretch);
+    uint32_t count = smt_stretch_count(cuts);
+    uint8_t all[SMT_MAX_STRETCHES + 1] = {0};
+    SmtMatcher matcher = {0};
+    SmtTrace trace;
+
+    memset(all, '0', count);
+
+    bool done = smt_matcher_init(&matcher, query, smt_kernel(0)) &&
+                smt_trace_open(&trace, query->host, subject.history->data, subject.history->size) &&
+                smt_mark_stretches(&matcher, &trace, cuts, SMT_MAX(run, least_run), all);
+    smt_matcher_free(&matcher);
+    if (done && strspn((const char *)all, "0") < count)
+        smt_put_bytes(marks, all, count);
+    return done && !marks->failed;
 }
 
 static size_t count_of(const SmtBuffer *questions)

@@ -3,6 +3,7 @@
 #define SMT_QUESTION_H
 
 #include "agent/store.h"
+#include "core/load/stretches.h"
 #include "core/privacy/policy.h"
 
 enum {
@@ -57,6 +58,10 @@ void smt_work_out_all(SmtSubject subject, SmtQuestion *question);
 
 bool smt_work_out_ride(SmtSubject subject, const SmtQuery *query, SmtThreshold threshold,
                        bool *rides);
+
+/* Appends a mark for each stretch, or nothing if all are 0. */
+bool smt_work_out_marks(SmtSubject subject, const SmtQuery *query, const SmtCuts *cuts,
+                        uint32_t run, SmtBuffer *marks);
 
 /* These take an array of SmtQuestion, oldest first. */
 SmtQuestion *smt_recall(const SmtBuffer *questions, const char *id);

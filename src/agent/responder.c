@@ -18,6 +18,7 @@ typedef struct {
 
     /* For a request that brings its query. */
     SmtQuery query;
+    SmtCuts cuts; /* of a load */
     SmtDigest digest;
     SmtBuffer description;
     SmtEarlier earlier;
@@ -35,6 +36,7 @@ SmtResponder smt_new_responder(SmtHost *host, SmtBuffer history)
                           .zones = {.host = host},
                           .history = history,
                           .questions = {.host = host},
+                          .marks = {.host = host},
                           .now = system_time,
                           .entropy = getentropy};
 }
@@ -42,6 +44,7 @@ SmtResponder smt_new_responder(SmtHost *host, SmtBuffer history)
 void smt_responder_free(SmtResponder *responder)
 {
     smt_forget_questions(&responder->questions);
+    smt_buffer_free(&responder->marks);
     smt_buffer_free(&responder->zones);
     smt_buffer_free(&responder->history);
 }
@@ -195,6 +198,8 @@ static bool look_up(Exchange *exchange)
 
     smt_put_fixed(&bytes, exchange->request.count.length, 4);
     smt_put_fixed(&bytes, exchange->request.count.days, 4);
+    if (exchange->request.verb == SMT_LOAD)
+        smt_put_cuts(&bytes, &exchange->cuts);
     smt_put_query(&bytes, &exchange->query);
     smt_describe_question(&exchange->description, &exchange->request, &exchange->query);
     smt_put_fixed(&exchange->description, 0, 1);
@@ -207,6 +212,17 @@ static bool look_up(Exchange *exchange)
     return found;
 }
 
+static bool read_body(Exchange *exchange, SmtHost *working)
+{
+    SmtReader body = smt_reader(exchange->request.body, exchange->request.body_size);
+    bool is_load = exchange->request.verb == SMT_LOAD;
+
+    return (!is_load || smt_get_cuts(&body, &exchange->cuts)) &&
+           smt_parse_request_body(working, body.at, (size_t)(body.end - body.at),
+                                  &exchange->query) &&
+           (!is_load || smt_check_cuts(&exchange->query, &exchange->cuts));
+}
+
 /* Reads the request's query and puts it to the policy. If that is false, the reply is settled. */
 static bool admit(Exchange *exchange, SmtHost *working)
 {
@@ -214,7 +230,7 @@ static bool admit(Exchange *exchange, SmtHost *working)
     const SmtResponder *responder = exchange->responder;
     SmtRule broken;
 
-    if (!smt_parse_request_body(working, request->body, request->body_size, &exchange->query)) {
+    if (!read_body(exchange, working)) {
         release(exchange,
                 (SmtEntry){.question = "a query that cannot be read",
                            .reply = error_reply(exchange, SMT_BAD_REQUEST, SMT_RULE_NONE)},
@@ -272,6 +288,27 @@ static void answer_count(Exchange *exchange)
         release(exchange, entry_for_query(exchange, reply), !earlier->is_charged, cost);
     else
         release(exchange, entry_for_query(exchange, exchange->reply), !earlier->is_charged, 0);
+}
+
+static void answer_load(Exchange *exchange)
+{
+    SmtResponder *responder = exchange->responder;
+    const SmtEarlier *earlier = &exchange->earlier;
+    SmtMessage reply = exchange->reply;
+    SmtRule broken = SMT_RULE_NONE;
+
+    if (!earlier->has_marks && !check_budgets(exchange, 0, &broken))
+        return;
+    if (broken != SMT_RULE_NONE) {
+        refuse_query(exchange, broken);
+        return;
+    }
+    if (earlier->has_marks ||
+        smt_work_out_marks(subject_of(responder), &exchange->query, &exchange->cuts,
+                           exchange->request.count.length, &responder->marks))
+        reply = (SmtMessage){
+            .verb = SMT_MARKS, .body = responder->marks.data, .body_size = responder->marks.size};
+    release(exchange, entry_for_query(exchange, reply), !earlier->is_charged, 0);
 }
 
 /* An id that was paid for is free, so it must not tell any more than it could have then. */
@@ -338,7 +375,7 @@ static void settle(Exchange *exchange, SmtHost *working)
     SmtResponder *responder = exchange->responder;
     SmtVerb verb = exchange->request.verb;
     SmtQuestion *question =
-        verb == SMT_COUNT ? NULL : smt_recall(&responder->questions, exchange->request.query_id);
+        verb >= SMT_COUNT ? NULL : smt_recall(&responder->questions, exchange->request.query_id);
 
     if (verb == SMT_RETR && !responder->policy.retrieve) {
         release(exchange,
@@ -351,6 +388,8 @@ static void settle(Exchange *exchange, SmtHost *working)
     } else if (question || admit(exchange, working)) {
         if (verb == SMT_COUNT)
             answer_count(exchange);
+        else if (verb == SMT_LOAD)
+            answer_load(exchange);
         else if (question || (question = take_on(exchange)))
             answer_question(exchange, question);
     }
@@ -360,11 +399,12 @@ bool smt_respond(SmtResponder *responder, const void *bytes, size_t size, SmtMes
 {
     Exchange exchange = {.responder = responder,
                          .description = {.host = responder->host},
-                         .earlier = {.upper = UINT32_MAX}};
+                         .earlier = {.upper = UINT32_MAX, .marks = &responder->marks}};
 
     responder->host->status = SMT_OK;
+    smt_buffer_clear(&responder->marks);
     if (!smt_parse_message(bytes, size, &exchange.request) || exchange.request.verb < SMT_UB ||
-        exchange.request.verb > SMT_COUNT)
+        exchange.request.verb > SMT_LOAD)
         return false;
     exchange.reply = error_reply(&exchange, SMT_FAILED, SMT_RULE_NONE);
     if (!responder->ledger.store || catch_up(responder)) {
@@ -373,8 +413,10 @@ bool smt_respond(SmtResponder *responder, const void *bytes, size_t size, SmtMes
 
         exchange.now = responder->now();
         exchange.query = smt_new_query(&working, SMT_ROUTE, 0);
+        exchange.cuts.host = &working;
         settle(&exchange, &working);
         smt_query_free(&exchange.query);
+        smt_buffer_free(&exchange.cuts);
         smt_buffer_free(&exchange.description);
         smt_end_work(&working, responder->host);
     }

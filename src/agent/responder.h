@@ -13,6 +13,7 @@ typedef struct {
     int64_t oldest;      /* the time of the store's first fix */
     SmtLedger ledger;    /* its store may be NULL */
     SmtBuffer questions; /* SmtQuestion */
+    SmtBuffer marks;     /* the body of the latest reply to a load */
 
     /* The system's, unless a test sets its own. */
     SmtNow (*now)(void);

@@ -23,6 +23,8 @@ const SmtSetting smt_settings[SMT_SETTING_COUNT] = {
     {"tolerance", "whether a query may ask who travelled along", AT(tolerance), yes_or_no, 0, 0},
     {"min-extent", "the least distinct ground, in metres", AT(min_extent), NULL, 0, 500000},
     {"score-floor", "lower scores read 0", AT(score_floor), NULL, 0, 1},
+    {"load", "whether it tells which stretches it rides", AT(load), yes_or_no, 0, 0},
+    {"min-stretch", "shorter rides count in no load, in metres", AT(min_stretch), NULL, 0, 1e6},
     {"trip-ends", "the metres hidden around both ends of a trip", AT(trip_ends), NULL, 0,
      SMT_MAX_RADIUS},
     {"daily-queries", "how many queries are answered a day", AT(daily_queries), NULL, 0, INFINITY},

@@ -16,6 +16,7 @@
 
 #define EWKB_POINT 1
 #define EWKB_LINESTRING 2
+#define EWKB_MULTIPOINT 4
 #define EWKB_MULTILINESTRING 5
 #define EWKB_KIND 0x0fffffff
 #define EWKB_HAS_Z 0x80000000
@@ -184,6 +185,30 @@ bool smt_read_point(SmtPostgis *postgis, SmtHost *host, Datum geometry, SmtFix *
     return true;
 }
 
+SmtBuffer smt_read_stops(SmtPostgis *postgis, SmtHost *host, Datum geometry)
+{
+    Ewkb ewkb = open_geometry(postgis, geometry);
+    SmtBuffer stops = {.host = host};
+
+    if ((ewkb.type & EWKB_KIND) != EWKB_MULTIPOINT)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("stops must be a MULTIPOINT, got a %s", kind_name(&ewkb)),
+                errhint("ST_Collect(location ORDER BY sequence) makes one."));
+    for (uint32 count = get_uint32(&ewkb); count > 0; count--) {
+        SmtFix stop = {0};
+
+        get_header(&ewkb);
+
+        double lon = get_double(&ewkb);
+        smt_check(host, smt_fix_set_degrees(host, &stop, lon, get_double(&ewkb)));
+        smt_get_bytes(&ewkb.reader,
+                      sizeof lon * (!!(ewkb.type & EWKB_HAS_Z) + !!(ewkb.type & EWKB_HAS_M)));
+        smt_put_bytes(&stops, &stop, sizeof stop);
+        CHECK_FOR_INTERRUPTS();
+    }
+    return stops;
+}
+
 static void put_header(SmtBuffer *ewkb, uint32 type, bool outermost)
 {
     smt_put_fixed(ewkb, 1, 1); /* little-endian */
@@ -217,6 +242,18 @@ Datum smt_point_geometry(SmtPostgis *postgis, const SmtFix *fix)
 
     put_header(&ewkb, EWKB_POINT, true);
     put_point(&ewkb, fix, false);
+    return receive_geometry(postgis, &ewkb);
+}
+
+Datum smt_line_geometry(SmtPostgis *postgis, const SmtFix *points, uint32 count)
+{
+    SmtHost host = smt_pg_host(CurrentMemoryContext);
+    SmtBuffer ewkb = {.host = &host};
+
+    put_header(&ewkb, EWKB_LINESTRING, true);
+    smt_put_fixed(&ewkb, Max(count, 2), 4);
+    for (uint32 i = 0; i < Max(count, 2); i++)
+        put_point(&ewkb, &points[Min(i, count - 1)], false);
     return receive_geometry(postgis, &ewkb);
 }
 

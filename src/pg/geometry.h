@@ -33,7 +33,11 @@ SmtLines smt_read_lines(SmtPostgis *postgis, SmtHost *host, Datum geometry, cons
 /* False for an empty point. Leaves the time alone. */
 bool smt_read_point(SmtPostgis *postgis, SmtHost *host, Datum geometry, SmtFix *fix);
 
+/* The points of a MULTIPOINT, in order, as an array of SmtFix. */
+SmtBuffer smt_read_stops(SmtPostgis *postgis, SmtHost *host, Datum geometry);
+
 Datum smt_point_geometry(SmtPostgis *postgis, const SmtFix *fix);
+Datum smt_line_geometry(SmtPostgis *postgis, const SmtFix *points, uint32 count);
 Datum smt_trace_geometry(SmtPostgis *postgis, SmtTrace *trace);
 
 #endif

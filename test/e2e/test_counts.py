@@ -180,7 +180,10 @@ def assert_all_denied(connection, broker, statements):
 
 def test_without_usage_nothing_reaches_the_broker(db, broker, analyst):
     db.execute("ALTER SERVER city OPTIONS (score_roles 'public')")
-    assert_all_denied(analyst, broker, [*PATHS_TO_DEVICES, f"SELECT count_riders('city', {QUERY})"])
+    assert_all_denied(analyst, broker, [
+        *PATHS_TO_DEVICES, f"SELECT count_riders('city', {QUERY})",
+        f"SELECT route_load('city', {QUERY})",
+    ])
 
 
 def test_usage_gives_counts_and_only_score_roles_get_more(db, broker, analyst):
@@ -206,6 +209,9 @@ def test_count_roles_need_no_usage_and_no_login_and_see_no_device(db, broker, an
     cleanup.callback(Voter(broker, "quitter", []).close)
     result = count(analyst)
     assert (result["riders"], result["timed_out"], result["complete"]) == (6, 1, False)
+    assert "1 timed out" in analyst.notices[0] and "quitter" not in analyst.notices[0]
+    cleanup.callback(Voter(broker, "quitter2", ["MARKS ?\n777"]).close)
+    assert set(analyst.column(f"SELECT riders FROM route_load('city', {QUERY})")) == {6}
     assert "1 timed out" in analyst.notices[0] and "quitter" not in analyst.notices[0]
     assert analyst.rows("SELECT * FROM last_run()") == []
     assert analyst.column("SELECT umoptions FROM pg_user_mappings") == [None]

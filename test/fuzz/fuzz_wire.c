@@ -1,6 +1,8 @@
 /* What comes from the broker: a message with its body, or a topic. Each input is tried as both. */
+#include "core/load/marks.h"
 #include "core/privacy/policy.h"
 #include "core/privacy/tally.h"
+#include "core/trace/builder.h"
 #include "core/wire/topic.h"
 #include "support/target.h"
 #include "support/values.h"
@@ -36,7 +38,14 @@ void put_seed(SmtBuffer *seed, const Scene *scene)
     message.reason = (SmtReason)random_between(SMT_UNKNOWN_QUERY, SMT_FAILED);
     if (message.verb == SMT_ERR && message.reason == SMT_DENIED)
         message.rule = (SmtRule)random_below(SMT_RULE_COUNT);
-    if (carries_a_query(message.verb))
+    if (message.verb == SMT_LOAD) {
+        uint32_t last = smt_query_size(&scene->query) - 1;
+        uint32_t cuts[] = {0, last / 2, last};
+
+        message.count.length = SMT_MIN_RUN;
+        smt_put_cuts(&body, &(SmtCuts){.data = (uint8_t *)cuts, .size = sizeof cuts});
+    }
+    if (carries_a_query(message.verb) || message.verb == SMT_LOAD)
         smt_put_request_body(&body, &scene->query);
     else if (message.verb == SMT_TRAJ)
         smt_put_bytes(&body, scene->stored.data, scene->stored.size);
@@ -87,6 +96,41 @@ static void check_request(const SmtMessage *request)
     smt_buffer_free(&body);
 }
 
+/* The route itself serves as the trace. */
+static void check_marks(const SmtQuery *query, const SmtCuts *cuts, uint32_t run)
+{
+    uint8_t marks[SMT_MAX_STRETCHES];
+    SmtMatcher matcher = {0};
+    SmtBuffer stored = new_buffer();
+    SmtTrace trace;
+
+    memset(marks, '0', sizeof marks);
+    if (smt_trace_build(&test_host, smt_query_points(query), smt_query_size(query), SMT_ENDLESS_GAP,
+                        &stored) &&
+        smt_trace_open(&trace, &test_host, stored.data, stored.size) &&
+        smt_matcher_init(&matcher, query, smt_kernel(0)) &&
+        smt_mark_stretches(&matcher, &trace, cuts, run, marks))
+        assert_true(smt_are_marks(marks, sizeof marks));
+    smt_matcher_free(&matcher);
+    smt_buffer_free(&stored);
+}
+
+static void check_load(const SmtMessage *request)
+{
+    SmtReader body = smt_reader(request->body, request->body_size);
+    SmtCuts cuts = new_buffer();
+    SmtQuery query = smt_new_query(&test_host, SMT_ROUTE, 0);
+
+    if (smt_get_cuts(&body, &cuts) &&
+        smt_parse_request_body(&test_host, body.at, (size_t)(body.end - body.at), &query) &&
+        smt_check_cuts(&query, &cuts))
+        check_marks(&query, &cuts, request->count.length);
+    else
+        assert_refusal();
+    smt_query_free(&query);
+    smt_buffer_free(&cuts);
+}
+
 static void check_part(const SmtMessage *reply)
 {
     if (smt_trace_validate(&test_host, reply->body, reply->body_size))
@@ -129,6 +173,8 @@ static void check_message(const SmtMessage *message)
 
     if (carries_a_query(message->verb))
         check_request(message);
+    else if (message->verb == SMT_LOAD)
+        check_load(message);
     else if (message->verb == SMT_TRAJ)
         check_part(message);
     else if (message->verb == SMT_RIDES)

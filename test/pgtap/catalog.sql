@@ -27,7 +27,7 @@ $$, 'the operator classes are valid');
 SELECT set_eq($$
     SELECT proname::text FROM pg_proc
     WHERE pronamespace = 'smarttrace'::regnamespace AND proparallel <> 's' AND proname !~ '^crowd_'
-$$, ARRAY['topk_st', 'topk_nist', 'topk_all', 'last_run', 'retrieve_match', 'count_riders'],
+$$, ARRAY['topk_st', 'topk_nist', 'topk_all', 'last_run', 'retrieve_match', 'count_riders', 'route_load'],
 'only what concerns a crowd stays out of parallel workers');
 
 SET search_path = '';

@@ -28,6 +28,8 @@ static const struct {
     {"ST/1 -ERR " ID " denied extent",
      {SMT_ERR, ID, .reason = SMT_DENIED, .rule = SMT_RULE_EXTENT}},
     {"ST/1 COUNT " ID " 40 3\na\nb", {SMT_COUNT, ID, BODY, .count = {40, 3}}},
+    {"ST/1 LOAD " ID " 5\na\nb", {SMT_LOAD, ID, BODY, .count = {5, 0}}},
+    {"ST/1 MARKS " ID "\n0357", {SMT_MARKS, ID, .body = (const uint8_t *)"0357", .body_size = 4}},
     {"ST/1 RIDES " ID " 0 0", {SMT_RIDES, .query_id = ID}},
     {"ST/1 RIDES " ID " 1 1000", {SMT_RIDES, ID, .vote = {true, 1000}}},
 };
@@ -77,6 +79,9 @@ static void malformed_messages_are_refused(void **state)
                                         "ST/1",
                                         "ST/2 USER",
                                         "ST/1 user",
+                                        "ST/1 LOAD " ID " 4",
+                                        "ST/1 MARKS " ID "\n02",
+                                        "ST/1 MARKS " ID "\n9",
                                         "ST/1 COUNT " ID " 0 1",
                                         "ST/1 COUNT " ID " 1 0",
                                         "ST/1 RIDES " ID " 2 0",

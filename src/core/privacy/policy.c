@@ -8,12 +8,14 @@
 #define SLACK 0.999
 
 const SmtPolicy smt_default_policy = {.answers = SMT_ANSWER_SCORES,
+                                      .load = true,
                                       .min_epsilon = 25,
                                       .max_epsilon = 250,
                                       .max_points = 10000,
                                       .min_window = 30,
                                       .min_extent = 1000,
                                       .score_floor = 0.25,
+                                      .min_stretch = 300,
                                       .trip_ends = 200,
                                       .daily_queries = 1000,
                                       .privacy_cost = 1,
@@ -23,6 +25,7 @@ const SmtPolicy smt_default_policy = {.answers = SMT_ANSWER_SCORES,
 const SmtPolicy smt_open_policy = {.answers = SMT_ANSWER_SCORES,
                                    .tolerance = true,
                                    .retrieve = true,
+                                   .load = true,
                                    .max_epsilon = INFINITY,
                                    .max_points = INFINITY,
                                    .daily_queries = INFINITY,
@@ -73,9 +76,16 @@ static bool check_extent(const SmtPolicy *policy, const SmtMessage *request, con
     /* An owner who lowers the floor does not mean to be asked less. */
     uint32_t telling =
         is_count ? request->count.length : SMT_MAX(floor, (smt_query_size(query) + 3) / 4);
-    if (!smt_measure_ground(query, &ground) || !smt_most_in_a_square(query, spot, &most))
+    if (!smt_measure_ground(query, &ground))
         return false;
-    *is_enough = ground >= policy->min_extent * SLACK && most < telling;
+
+    /* A load rests on runs, each of which must go somewhere. */
+    *is_enough = ground >= policy->min_extent * SLACK;
+    if (!*is_enough || request->verb == SMT_LOAD)
+        return true;
+    if (!smt_most_in_a_square(query, spot, &most))
+        return false;
+    *is_enough = most < telling;
     return true;
 }
 
@@ -85,8 +95,12 @@ bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuer
     bool is_extensive = true;
 
     *broken = SMT_RULE_NONE;
-    if (policy->answers < (request->verb == SMT_COUNT ? SMT_ANSWER_COUNTS : SMT_ANSWER_SCORES))
+    if (request->verb == SMT_LOAD && policy->answers == SMT_ANSWER_COUNTS)
+        *broken = SMT_RULE_COUNTS_ONLY;
+    else if (policy->answers < (request->verb == SMT_COUNT ? SMT_ANSWER_COUNTS : SMT_ANSWER_SCORES))
         *broken = SMT_RULE_ANSWERS;
+    else if (request->verb == SMT_LOAD && !policy->load)
+        *broken = SMT_RULE_LOAD;
     else if (query->epsilon < policy->min_epsilon || query->epsilon > policy->max_epsilon)
         *broken = SMT_RULE_EPSILON;
     else if (smt_query_size(query) > policy->max_points)

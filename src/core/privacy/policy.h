@@ -15,6 +15,7 @@ typedef struct {
     int answers; /* SmtAnswers */
     int tolerance;
     int retrieve;
+    int load;
 
     double min_epsilon;
     double max_epsilon;
@@ -22,6 +23,7 @@ typedef struct {
     double min_window; /* minutes */
     double min_extent;
     double score_floor;
+    double min_stretch; /* in a load, what the floor is in a ranking */
     double trip_ends;
     double daily_queries;
     double privacy_cost; /* of one noisy answer: differential privacy's epsilon */
@@ -36,8 +38,8 @@ extern const SmtPolicy smt_open_policy;
 uint32_t smt_floor_length(const SmtPolicy *policy, const SmtQuery *query);
 
 /*
- * The first rule that a request for bounds, a score or a count breaks, or SMT_RULE_NONE. It sees
- * no history, so a refusal cannot betray any.
+ * The first rule that a request for bounds, a score, a count or a load breaks, or SMT_RULE_NONE. It
+ * sees no history, so a refusal cannot betray any.
  */
 bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
                int64_t now, SmtRule *broken);

@@ -1,5 +1,7 @@
 #include "core/wire/message.h"
 
+#include "core/load/marks.h"
+
 #define PROTOCOL "ST/1"
 
 /* Far more than any line needs, so that later releases can add words. */
@@ -8,7 +10,8 @@
 static const char *const verbs[] = {
     [SMT_USER] = "USER", [SMT_UB] = "UB",       [SMT_UB_LB] = "UB+LB", [SMT_LCSS] = "LCSS",
     [SMT_RETR] = "RETR", [SMT_COUNT] = "COUNT", [SMT_BOUNDS] = "+OK",  [SMT_VAL] = "VAL",
-    [SMT_TRAJ] = "TRAJ", [SMT_RIDES] = "RIDES", [SMT_ERR] = "-ERR"};
+    [SMT_TRAJ] = "TRAJ", [SMT_RIDES] = "RIDES", [SMT_LOAD] = "LOAD",   [SMT_MARKS] = "MARKS",
+    [SMT_ERR] = "-ERR"};
 
 static const char *const reasons[] = {[SMT_UNKNOWN_QUERY] = "unknown",
                                       [SMT_DENIED] = "denied",
@@ -27,6 +30,8 @@ static const struct {
     [SMT_RULE_WINDOW] = {"window", "the time window is too short"},
     [SMT_RULE_EXTENT] = {"extent", "an answer could rest on too little distinct ground"},
     [SMT_RULE_RETRIEVE] = {"retrieve", "the owner does not share matched parts"},
+    [SMT_RULE_LOAD] = {"load", "the owner does not take part in route loads"},
+    [SMT_RULE_COUNTS_ONLY] = {"counts", "the owner allows only noisy counts"},
     [SMT_RULE_QUERIES] = {"queries", "the day's budget of queries is spent"},
     [SMT_RULE_PRIVACY] = {"privacy", "the day's privacy budget is spent"}};
 
@@ -63,6 +68,8 @@ void smt_put_message(SmtBuffer *buffer, const SmtMessage *message)
         smt_put_format(buffer, " %u", message->upper);
     else if (message->verb == SMT_COUNT)
         smt_put_format(buffer, " %u %u", message->count.length, message->count.days);
+    else if (message->verb == SMT_LOAD)
+        smt_put_format(buffer, " %u", message->count.length);
     else if (message->verb == SMT_RIDES)
         smt_put_format(buffer, " %d %u", message->vote.rides, message->vote.cost);
     else if (message->verb == SMT_ERR)
@@ -131,6 +138,11 @@ static bool parse_arguments(Word line, SmtMessage *message)
     case SMT_COUNT:
         return parse_count(first, &message->count.length) && message->count.length > 0 &&
                parse_count(next_word(&line), &message->count.days) && message->count.days > 0;
+    case SMT_LOAD:
+        return parse_count(first, &message->count.length) && message->count.length >= SMT_MIN_RUN;
+    case SMT_MARKS:
+        return message->body_size <= SMT_MAX_STRETCHES &&
+               smt_are_marks(message->body, message->body_size);
     case SMT_RIDES:
         return parse_vote(first, next_word(&line), &message->vote);
     case SMT_ERR:

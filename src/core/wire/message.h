@@ -13,10 +13,12 @@ typedef enum {
     SMT_LCSS,  /* asks for the score; the body is the query, or empty once the phone has it */
     SMT_RETR,  /* asks for the matched part */
     SMT_COUNT, /* asks whether the phone rides the route; the body is the query */
+    SMT_LOAD,  /* asks which stretches it rides; the body is their cuts and the query */
     SMT_BOUNDS,
     SMT_VAL,
     SMT_TRAJ, /* the body is a stored trace */
     SMT_RIDES,
+    SMT_MARKS, /* the body has a mark for each stretch, or is empty if all are 0 */
     SMT_ERR
 } SmtVerb;
 
@@ -37,6 +39,8 @@ typedef enum {
     SMT_RULE_WINDOW,
     SMT_RULE_EXTENT,
     SMT_RULE_RETRIEVE,
+    SMT_RULE_LOAD,
+    SMT_RULE_COUNTS_ONLY,
     SMT_RULE_QUERIES,
     SMT_RULE_PRIVACY,
     SMT_RULE_COUNT
@@ -67,7 +71,7 @@ typedef struct {
     const uint8_t *body;
     size_t body_size;
     SmtRule rule;       /* SMT_DENIED */
-    SmtThreshold count; /* SMT_COUNT */
+    SmtThreshold count; /* SMT_COUNT; with SMT_LOAD, the length is that of a run */
     SmtVote vote;       /* SMT_RIDES */
 } SmtMessage;
 

@@ -5,6 +5,12 @@
 
 #define MAX_NAMED 3
 
+/* Whoever asks for one may have no right to see a device. */
+static bool is_a_count(const SmtConversation *conversation)
+{
+    return conversation->verb == SMT_COUNT || conversation->verb == SMT_LOAD;
+}
+
 static void name_the_silent(StringInfo detail, const SmtConversation *conversation)
 {
     const List *silent = conversation->timed_out;
@@ -23,7 +29,7 @@ static const char *explain(const SmtConversation *conversation)
 {
     StringInfo detail = makeStringInfo();
 
-    if (conversation->timed_out != NIL && conversation->verb != SMT_COUNT)
+    if (conversation->timed_out != NIL && !is_a_count(conversation))
         name_the_silent(detail, conversation);
     for (SmtRule rule = SMT_RULE_NONE; rule < SMT_RULE_COUNT; rule++) {
         if (conversation->denials[rule] > 0)
@@ -35,7 +41,7 @@ static const char *explain(const SmtConversation *conversation)
 
 static const char *hint_for(const SmtConversation *conversation, bool require_all)
 {
-    if (conversation->verb == SMT_COUNT)
+    if (is_a_count(conversation))
         return require_all ? "Without require_all, the phones that answered are counted."
                            : "The count is of the others.";
     return require_all ? "Without require_all, the phones that answered are ranked."

@@ -74,10 +74,21 @@ static bool take_lengths(SmtVerb request, SmtPhone *phone, const SmtMessage *rep
     return true;
 }
 
+static bool take_marks(SmtConversation *conversation, const SmtMessage *reply)
+{
+    if (reply->verb != SMT_MARKS ||
+        (reply->body_size > 0 && reply->body_size != conversation->stretch_count))
+        return false;
+    smt_add_marks(conversation->loads, reply->body, reply->body_size);
+    return true;
+}
+
 static bool take_answer(SmtConversation *conversation, SmtPhone *phone, const SmtMessage *reply)
 {
     if (conversation->verb == SMT_RETR)
         return take_matched_part(conversation, reply);
+    if (conversation->verb == SMT_LOAD)
+        return take_marks(conversation, reply);
     if (conversation->verb != SMT_COUNT)
         return take_lengths(conversation->verb, phone, reply);
     phone->vote = reply->vote;

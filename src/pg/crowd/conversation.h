@@ -4,6 +4,8 @@
 
 #include "pg/crowd/roster.h"
 
+#include "core/load/marks.h"
+
 typedef struct {
     const SmtCrowd *crowd;
     SmtBroker *broker;
@@ -11,7 +13,9 @@ typedef struct {
     const char *query_id;
     SmtBuffer body; /* the query, for phones that lack it; empty for RETR */
     uint32 query_size;
-    SmtThreshold threshold; /* for COUNT */
+    SmtThreshold threshold; /* for COUNT and LOAD */
+    SmtLoad *loads;         /* for LOAD: the sums so far, one for each stretch */
+    uint32 stretch_count;
 
     int64 rounds;
     int64 declined;

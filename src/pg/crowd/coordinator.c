@@ -138,7 +138,7 @@ static void run_count(SmtBroker *broker, void *argument)
     conversation->roster =
         smt_read_roster(broker, conversation->crowd, NULL, conversation->query_id);
     if (conversation->roster.phones != NIL)
-        smt_ask(conversation, SMT_COUNT, conversation->roster.phones, true);
+        smt_ask(conversation, conversation->verb, conversation->roster.phones, true);
 }
 
 SmtCount smt_count_crowd(const SmtCrowd *crowd, const SmtQuery *query, SmtThreshold threshold,
@@ -150,6 +150,7 @@ SmtCount smt_count_crowd(const SmtCrowd *crowd, const SmtQuery *query, SmtThresh
     ListCell *cell;
 
     smt_random_id(query_id);
+    conversation.verb = SMT_COUNT;
     conversation.threshold = threshold;
     smt_put_request_body(&conversation.body, query);
     smt_with_broker(crowd, &(SmtTraffic){0}, run_count, &conversation);
@@ -161,6 +162,29 @@ SmtCount smt_count_crowd(const SmtCrowd *crowd, const SmtQuery *query, SmtThresh
     }
     smt_report_absences(&conversation, require_all);
     return (SmtCount){tally, conversation.declined, list_length(conversation.timed_out)};
+}
+
+SmtTurnout smt_load_crowd(const SmtCrowd *crowd, const SmtQuery *query, const SmtCuts *cuts,
+                          uint32 run, bool require_all, SmtLoad *loads)
+{
+    char query_id[SMT_QUERY_ID_SIZE + 1];
+    SmtConversation conversation = new_conversation(crowd, query_id);
+
+    smt_random_id(query_id);
+    conversation.verb = SMT_LOAD;
+    conversation.threshold.length = run;
+    conversation.loads = loads;
+    conversation.stretch_count = smt_stretch_count(cuts);
+    smt_put_cuts(&conversation.body, cuts);
+    smt_put_request_body(&conversation.body, query);
+    smt_with_broker(crowd, &(SmtTraffic){0}, run_count, &conversation);
+    smt_report_absences(&conversation, require_all);
+
+    int timed_out = list_length(conversation.timed_out);
+    int declined = (int)conversation.declined;
+    int count_only = (int)conversation.denials[SMT_RULE_COUNTS_ONLY];
+    return (SmtTurnout){list_length(conversation.roster.phones) - declined - timed_out, count_only,
+                        declined - count_only, timed_out};
 }
 
 static void read_roster(SmtBroker *broker, void *argument)

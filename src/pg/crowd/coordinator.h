@@ -4,6 +4,7 @@
 
 #include "pg/crowd/roster.h"
 
+#include "core/load/marks.h"
 #include "core/privacy/tally.h"
 
 /* The counters of one ranking: docs/sql.md defines them, under last_run. */
@@ -47,6 +48,18 @@ typedef struct {
 /* No device is named, not in a warning either. */
 SmtCount smt_count_crowd(const SmtCrowd *crowd, const SmtQuery *query, SmtThreshold threshold,
                          bool require_all);
+
+/* Each phone is in one of these. */
+typedef struct {
+    int answered;
+    int count_only;
+    int declined;
+    int timed_out;
+} SmtTurnout;
+
+/* Adds to one load for each stretch. Names no device either. */
+SmtTurnout smt_load_crowd(const SmtCrowd *crowd, const SmtQuery *query, const SmtCuts *cuts,
+                          uint32 run, bool require_all, SmtLoad *loads);
 
 /* SmtPhone, by device. Wakes none of them. */
 List *smt_list_phones(const SmtCrowd *crowd);

@@ -62,6 +62,6 @@ SmtCrowd smt_crowd_argument(FunctionCallInfo fcinfo, SmtRight right)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("server \"%s\" does not exist", name),
                 errhint("A crowd is a foreign server: CREATE SERVER name FOREIGN DATA WRAPPER "
-                        "smarttrace."));
+                        "smarttrace. route_load takes a table as 'name'::regclass."));
     return smt_open_crowd(server, GetUserId(), right);
 }

@@ -1,0 +1,179 @@
+#include "core/load/marks.h"
+
+#include "core/lcss/piece.h"
+
+/* Across the square that one fix matches, in epsilons. */
+#define DIAGONAL 2.83
+
+typedef struct {
+    uint32_t row;
+    uint64_t columns;
+} RowMatches;
+
+typedef struct {
+    SmtMatcher *matcher;
+    const SmtCuts *cuts;
+    uint32_t run;
+    uint32_t *lengths; /* of the longest run that ends at each row so far, up to run */
+    uint8_t *covered;  /* for each row */
+    SmtBuffer near;    /* RowMatches, of the latest chunk */
+} Marking;
+
+static bool match_chunk(Marking *marking, const SmtChunk *chunk)
+{
+    const SmtMatcher *matcher = marking->matcher;
+    SmtRowScan scan = smt_scan_rows(matcher, &chunk->summary, 0, matcher->rows);
+    uint64_t masks[SMT_GROUP_SIZE];
+
+    smt_buffer_clear(&marking->near);
+    while (smt_next_rows(&scan)) {
+        matcher->kernel->match(&matcher->row_boxes[scan.group], scan.rows, &chunk->points,
+                               chunk->count, masks);
+        for (uint64_t rows = scan.rows; rows; rows &= rows - 1) {
+            uint32_t bit = (uint32_t)__builtin_ctzll(rows);
+            RowMatches row = {scan.group * 64 + bit, masks[bit] & smt_bit_range(0, chunk->count)};
+
+            if (row.columns)
+                smt_put_bytes(&marking->near, &row, sizeof row);
+        }
+    }
+    return !marking->near.failed;
+}
+
+/* Later rows go first, so that each builds on earlier columns alone. */
+static void extend_runs(Marking *marking, uint32_t column)
+{
+    const RowMatches *near = (const RowMatches *)marking->near.data;
+    uint32_t *lengths = marking->lengths;
+    uint32_t last_lap = marking->matcher->query->loop ? lengths[marking->matcher->rows - 1] : 0;
+
+    for (size_t i = marking->near.size / sizeof *near; i-- > 0;) {
+        uint32_t row = near[i].row;
+        uint32_t before = row > 0 ? lengths[row - 1] : last_lap;
+
+        if (near[i].columns >> column & 1)
+            lengths[row] = SMT_MAX(lengths[row], SMT_MIN(before + 1, marking->run));
+    }
+}
+
+/* Where a route doubles back, a phone at rest would match a run too. */
+static bool goes_somewhere(const Marking *marking, uint32_t last)
+{
+    const SmtQuery *query = marking->matcher->query;
+    const SmtFix *points = smt_query_points(query);
+    uint32_t rows = marking->matcher->rows;
+    uint32_t first = (last + rows - (marking->run - 1)) % rows;
+    double least = query->epsilon * SMT_MAX(DIAGONAL, (marking->run - 1) / 3.0);
+
+    return smt_step_metres(&points[first], &points[last]) > least ||
+           smt_step_metres(&points[first], &points[(first + marking->run / 2) % rows]) > least;
+}
+
+/* From the end backward, and then on over the start of a loop. */
+static void cover_rows(Marking *marking)
+{
+    uint32_t rows = marking->matcher->rows;
+    uint32_t left = 0;
+
+    for (uint32_t row = rows; row-- > 0;) {
+        if (marking->lengths[row] == marking->run && goes_somewhere(marking, row))
+            left = marking->run;
+        marking->covered[row] = left > 0;
+        left -= left > 0;
+    }
+    memset(marking->covered + rows - left, 1, left);
+}
+
+static bool rides(const Marking *marking, uint32_t stretch)
+{
+    const uint32_t *cuts = smt_cut_rows(marking->cuts);
+    uint32_t covered = 0;
+
+    for (uint32_t row = cuts[stretch]; row <= cuts[stretch + 1]; row++)
+        covered += marking->covered[row];
+    return 2 * covered > cuts[stretch + 1] - cuts[stretch] + 1;
+}
+
+static void mark_piece(const Marking *marking, uint8_t *marks)
+{
+    uint32_t count = smt_stretch_count(marking->cuts);
+    bool ridden[SMT_MAX_STRETCHES];
+    bool has_gap = false;
+
+    for (uint32_t i = 0; i < count; i++) {
+        ridden[i] = rides(marking, i);
+        has_gap |= !ridden[i];
+    }
+
+    /* A whole lap joins and leaves where the loop is drawn to. */
+    bool wraps = marking->matcher->query->loop && has_gap;
+    for (uint32_t i = 0; i < count; i++) {
+        bool rode_before = i > 0 ? ridden[i - 1] : wraps && ridden[count - 1];
+        bool rides_on = i + 1 < count ? ridden[i + 1] : wraps && ridden[0];
+
+        if (ridden[i])
+            marks[i] |= (uint8_t)(SMT_MARK_RIDES | (rode_before ? 0 : SMT_MARK_JOINS) |
+                                  (rides_on ? 0 : SMT_MARK_LEAVES));
+    }
+}
+
+static bool find_runs(Marking *marking, SmtTrace *trace, const SmtPiece *piece)
+{
+    SmtMatcher *matcher = marking->matcher;
+
+    if (!smt_collect(matcher, trace, piece, SMT_WALK_ALL))
+        return false;
+    memset(marking->lengths, 0, matcher->rows * sizeof *marking->lengths);
+    for (size_t i = 0; i < matcher->chunks.size / sizeof(SmtChunk); i++) {
+        const SmtChunk *chunk = (const SmtChunk *)matcher->chunks.data + i;
+
+        if (!match_chunk(marking, chunk) || !smt_proceed(matcher->host))
+            return false;
+        for (uint32_t column = 0; column < chunk->count; column++)
+            extend_runs(marking, column);
+    }
+    return true;
+}
+
+bool smt_mark_stretches(SmtMatcher *matcher, SmtTrace *trace, const SmtCuts *cuts, uint32_t run,
+                        uint8_t *marks)
+{
+    SmtHost *host = matcher->host;
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace, run - 1);
+    Marking marking = {matcher, cuts, run, NULL, NULL, {.host = host}};
+    bool going = true;
+
+    while (going && smt_next_piece(&scan)) {
+        if (!marking.lengths) {
+            marking.lengths = smt_allocate(host, matcher->rows, sizeof *marking.lengths);
+            marking.covered = smt_allocate(host, matcher->rows, sizeof *marking.covered);
+        }
+        going = marking.lengths && marking.covered && find_runs(&marking, trace, &scan.piece);
+        if (going) {
+            cover_rows(&marking);
+            mark_piece(&marking, marks);
+        }
+    }
+    smt_free(host, marking.lengths);
+    smt_free(host, marking.covered);
+    smt_buffer_free(&marking.near);
+    return going && !scan.failed;
+}
+
+bool smt_are_marks(const uint8_t *marks, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (marks[i] < '0' || marks[i] > '7' || (marks[i] != '0' && !(marks[i] & SMT_MARK_RIDES)))
+            return false;
+    }
+    return true;
+}
+
+void smt_add_marks(SmtLoad *loads, const uint8_t *marks, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        loads[i].riders += (marks[i] & SMT_MARK_RIDES) != 0;
+        loads[i].joining += (marks[i] & SMT_MARK_JOINS) != 0;
+        loads[i].leaving += (marks[i] & SMT_MARK_LEAVES) != 0;
+    }
+}

@@ -1,0 +1,132 @@
+#include "core/load/stretches.h"
+
+#include <math.h>
+
+/* Of stops times query points. Placing the stops takes a step and a bit for each pair. */
+#define MAX_PAIRS 100000000
+
+static void add_cut(SmtCuts *cuts, uint32_t row)
+{
+    smt_put_bytes(cuts, &row, sizeof row);
+}
+
+static bool check_count(SmtHost *host, double stretches)
+{
+    return stretches <= SMT_MAX_STRETCHES ||
+           smt_fail(host, SMT_ERROR_LIMIT, "Use longer stretches, or a part of the route.",
+                    "a route cannot have more than %d stretches, got %.0f", SMT_MAX_STRETCHES,
+                    stretches);
+}
+
+bool smt_cut_by_length(const SmtQuery *query, double metres, SmtCuts *cuts)
+{
+    uint32_t last = smt_query_size(query) - 1;
+    double points = metres / query->epsilon;
+
+    if (!(points >= 1))
+        return smt_fail(query->host, SMT_ERROR_ARGUMENT, "Query points lie one epsilon apart.",
+                        "stretch_metres must be at least epsilon, %g, got %g", query->epsilon,
+                        metres);
+
+    double count = fmax(round(last / points), 1);
+    if (!check_count(query->host, count))
+        return false;
+    add_cut(cuts, 0);
+    for (uint32_t i = 1; i < count; i++)
+        add_cut(cuts, (uint32_t)round(i * points));
+    add_cut(cuts, last);
+    return !cuts->failed;
+}
+
+/*
+ * The nearest point alone would not do, as a route may pass a stop twice. costs[row] is the least
+ * sum for the stops so far with the latest at or before that row, and its bit says if it is at it.
+ */
+static bool weigh_stops(const SmtQuery *query, const SmtFix *stops, size_t count, uint8_t *bits)
+{
+    uint32_t rows = smt_query_size(query);
+    double *costs = smt_allocate(query->host, rows, sizeof *costs);
+    bool going = costs;
+
+    for (size_t stop = 0, pair = 0; going && stop < count; stop++) {
+        double least = INFINITY;
+
+        for (uint32_t row = 0; row < rows; row++, pair++) {
+            double cost = costs[row] + smt_step_metres(&stops[stop], &smt_query_points(query)[row]);
+
+            bits[pair / 8] |= (uint8_t)((cost < least) << pair % 8);
+            costs[row] = least = fmin(least, cost);
+        }
+        going = smt_proceed(query->host);
+    }
+    smt_free(query->host, costs);
+    return going;
+}
+
+bool smt_cut_at_stops(const SmtQuery *query, const SmtFix *stops, size_t count, SmtCuts *cuts)
+{
+    uint32_t rows = smt_query_size(query);
+
+    if (count < 2)
+        return smt_fail(query->host, SMT_ERROR_ARGUMENT, NULL, "a stretch needs two stops, got %zu",
+                        count);
+    if (!check_count(query->host, (double)count - 1))
+        return false;
+    if (count * rows > MAX_PAIRS)
+        return smt_fail(query->host, SMT_ERROR_LIMIT,
+                        "Use a larger epsilon, or a part of the route.",
+                        "%zu stops are too many for a route of %u points", count, rows);
+
+    uint8_t *bits = smt_allocate(query->host, count * rows / 8 + 1, 1);
+    uint32_t *places = smt_buffer_extend(cuts, count * sizeof *places);
+    bool placed = bits && places && weigh_stops(query, stops, count, bits);
+    for (size_t stop = count, row = rows - 1; placed && stop-- > 0;) {
+        while (!(bits[(stop * rows + row) / 8] >> (stop * rows + row) % 8 & 1))
+            row--;
+        places[stop] = (uint32_t)row;
+    }
+    smt_free(query->host, bits);
+    return placed;
+}
+
+uint32_t smt_run_length(const SmtQuery *query, double metres)
+{
+    return (uint32_t)fmax(SMT_MIN_RUN,
+                          fmin(ceil(metres / query->epsilon), SMT_MAX_QUERY_POINTS + 1));
+}
+
+void smt_put_cuts(SmtBuffer *buffer, const SmtCuts *cuts)
+{
+    const uint32_t *rows = smt_cut_rows(cuts);
+
+    smt_put_varint(buffer, smt_stretch_count(cuts));
+    for (uint32_t i = 0; i <= smt_stretch_count(cuts); i++)
+        smt_put_varint(buffer, rows[i] - (i > 0 ? rows[i - 1] : 0));
+}
+
+static bool refuse_cuts(SmtHost *host)
+{
+    return smt_fail(host, SMT_ERROR_MALFORMED, NULL, "malformed stretches");
+}
+
+bool smt_get_cuts(SmtReader *reader, SmtCuts *cuts)
+{
+    uint64_t count = smt_get_varint(reader);
+    bool valid = count >= 1 && count <= SMT_MAX_STRETCHES;
+
+    for (uint64_t i = 0, row = 0; valid && i <= count; i++) {
+        uint64_t step = smt_get_varint(reader);
+
+        row += step;
+        valid = step < SMT_MAX_QUERY_POINTS && row < SMT_MAX_QUERY_POINTS;
+        add_cut(cuts, (uint32_t)row);
+    }
+    return !cuts->failed && ((valid && !reader->failed) || refuse_cuts(cuts->host));
+}
+
+bool smt_check_cuts(const SmtQuery *query, const SmtCuts *cuts)
+{
+    return (query->kind == SMT_ROUTE &&
+            smt_cut_rows(cuts)[smt_stretch_count(cuts)] < smt_query_size(query)) ||
+           refuse_cuts(query->host);
+}

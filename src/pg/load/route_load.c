@@ -1,0 +1,173 @@
+/* route_load: how many travel each stretch of a route, in a crowd or in a table. */
+#include "pg/crowd/coordinator.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/tuplestore.h"
+
+#include "pg/crowd/rights.h"
+#include "pg/geometry.h"
+#include "pg/load/stretch.h"
+#include "pg/load/table.h"
+#include "pg/query_type.h"
+
+#define DEFAULT_STRETCH_METRES 500
+
+enum {
+    ARG_SOURCE,
+    ARG_QUERY,
+    ARG_STRETCH_METRES,
+    ARG_STOPS,
+    ARG_STOP_NAMES,
+    ARG_MIN_METRES,
+    ARG_REQUIRE_ALL,
+    ARG_DEVICE_COLUMN = ARG_REQUIRE_ALL,
+    ARG_TRACE_COLUMN
+};
+
+typedef struct {
+    SmtHost host;
+    SmtPostgis *postgis;
+    SmtQuery query;
+    SmtCuts cuts;
+    uint32 run;
+    Datum *names; /* one for each cut, or NULL */
+    bool *nameless;
+    SmtLoad *loads;
+} Route;
+
+static void __attribute__((noreturn)) refuse(const char *message, const char *hint)
+{
+    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
+            hint ? errhint("%s", hint) : 0);
+}
+
+static void cut_at_stops(Route *route, FunctionCallInfo fcinfo)
+{
+    SmtBuffer stops = smt_read_stops(route->postgis, &route->host, PG_GETARG_DATUM(ARG_STOPS));
+    int count = (int)(stops.size / sizeof(SmtFix));
+    int names = count;
+
+    if (!PG_ARGISNULL(ARG_STRETCH_METRES))
+        refuse("a route is cut by stretch_metres or at stops, not both", NULL);
+    if (!PG_ARGISNULL(ARG_STOP_NAMES))
+        deconstruct_array(PG_GETARG_ARRAYTYPE_P(ARG_STOP_NAMES), TEXTOID, -1, false, TYPALIGN_INT,
+                          &route->names, &route->nameless, &names);
+    if (names != count)
+        refuse(psprintf("there are %d stops, and %d stop_names", count, names), NULL);
+    smt_check(&route->host,
+              smt_cut_at_stops(&route->query, (SmtFix *)stops.data, count, &route->cuts));
+}
+
+/* False if the result is to be empty. */
+static bool open_route(Route *route, FunctionCallInfo fcinfo)
+{
+    double least = PG_ARGISNULL(ARG_MIN_METRES) ? 0 : PG_GETARG_FLOAT8(ARG_MIN_METRES);
+
+    InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+    if (PG_ARGISNULL(ARG_SOURCE) || PG_ARGISNULL(ARG_QUERY))
+        return false;
+    *route = (Route){smt_pg_host(CurrentMemoryContext), smt_call_site(fcinfo, sizeof(SmtPostgis)),
+                     .cuts = {.host = &route->host}};
+    smt_find_postgis_by_argument(route->postgis, fcinfo, ARG_STOPS);
+    smt_open_query(&route->query, &route->host, PG_GETARG_DATUM(ARG_QUERY));
+    if (route->query.kind != SMT_ROUTE)
+        refuse("route_load needs a query made by route_query",
+               "Pass the example to route_query as a geometry.");
+    if (!(least >= 0))
+        refuse(psprintf("min_metres must not be negative, got %g", least), NULL);
+
+    if (!PG_ARGISNULL(ARG_STOPS))
+        cut_at_stops(route, fcinfo);
+    else if (!PG_ARGISNULL(ARG_STOP_NAMES))
+        refuse("stop_names needs stops", NULL);
+    else
+        smt_check(&route->host,
+                  smt_cut_by_length(&route->query,
+                                    PG_ARGISNULL(ARG_STRETCH_METRES)
+                                        ? fmax(DEFAULT_STRETCH_METRES, route->query.epsilon)
+                                        : PG_GETARG_FLOAT8(ARG_STRETCH_METRES),
+                                    &route->cuts));
+    route->run = smt_run_length(&route->query, least);
+    route->loads = palloc0(sizeof(SmtLoad) * smt_stretch_count(&route->cuts));
+    return true;
+}
+
+static void add_rows(FunctionCallInfo fcinfo, const Route *route, SmtTurnout turnout, int min_group)
+{
+    ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
+    const uint32 *cuts = smt_cut_rows(&route->cuts);
+
+    for (uint32 i = 0; i < smt_stretch_count(&route->cuts); i++) {
+        SmtLoad load = route->loads[i];
+        Datum values[SMT_STRETCH_COLUMNS] = {
+            [SMT_STRETCH_NUMBER] = Int32GetDatum((int32)i + 1),
+            [SMT_STRETCH_FROM_METRES] = Float8GetDatum(cuts[i] * route->query.epsilon),
+            [SMT_STRETCH_TO_METRES] = Float8GetDatum(cuts[i + 1] * route->query.epsilon),
+            [SMT_STRETCH_FROM_STOP] = route->names ? route->names[i] : 0,
+            [SMT_STRETCH_TO_STOP] = route->names ? route->names[i + 1] : 0,
+            [SMT_STRETCH_RIDERS] = Int32GetDatum((int32)load.riders),
+            [SMT_STRETCH_JOINING] = Int32GetDatum((int32)load.joining),
+            [SMT_STRETCH_LEAVING] = Int32GetDatum((int32)load.leaving),
+            [SMT_STRETCH_WITHHELD] = BoolGetDatum(load.riders < min_group),
+            [SMT_STRETCH_GEOM] =
+                smt_line_geometry(route->postgis, smt_query_points(&route->query) + cuts[i],
+                                  cuts[i + 1] - cuts[i] + 1),
+            [SMT_STRETCH_ANSWERED] = Int32GetDatum(turnout.answered),
+            [SMT_STRETCH_COUNT_ONLY] = Int32GetDatum(turnout.count_only),
+            [SMT_STRETCH_DECLINED] = Int32GetDatum(turnout.declined),
+            [SMT_STRETCH_TIMED_OUT] = Int32GetDatum(turnout.timed_out),
+            [SMT_STRETCH_COMPLETE] =
+                BoolGetDatum(turnout.count_only + turnout.declined + turnout.timed_out == 0),
+            [SMT_STRETCH_MIN_GROUP] = Int32GetDatum(min_group)};
+        bool nulls[SMT_STRETCH_COLUMNS] = {
+            [SMT_STRETCH_FROM_STOP] = !route->names || route->nameless[i],
+            [SMT_STRETCH_TO_STOP] = !route->names || route->nameless[i + 1],
+            [SMT_STRETCH_RIDERS] = load.riders < min_group,
+            [SMT_STRETCH_JOINING] = load.joining < min_group,
+            [SMT_STRETCH_LEAVING] = load.leaving < min_group};
+
+        tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+    }
+}
+
+PG_FUNCTION_INFO_V1(crowd_route_load);
+Datum crowd_route_load(PG_FUNCTION_ARGS)
+{
+    bool require_all = !PG_ARGISNULL(ARG_REQUIRE_ALL) && PG_GETARG_BOOL(ARG_REQUIRE_ALL);
+    Route route;
+
+    if (!open_route(&route, fcinfo))
+        return 0;
+
+    SmtCrowd crowd = smt_crowd_argument(fcinfo, SMT_RIGHT_COUNTS);
+    add_rows(fcinfo, &route,
+             smt_load_crowd(&crowd, &route.query, &route.cuts, route.run, require_all, route.loads),
+             crowd.min_group);
+    return 0;
+}
+
+PG_FUNCTION_INFO_V1(table_route_load);
+Datum table_route_load(PG_FUNCTION_ARGS)
+{
+    Route route;
+
+    if (!open_route(&route, fcinfo))
+        return 0;
+    if (PG_ARGISNULL(ARG_DEVICE_COLUMN) || PG_ARGISNULL(ARG_TRACE_COLUMN))
+        refuse("device_column and trace_column must not be NULL", NULL);
+
+    SmtTraceTable table = {
+        PG_GETARG_OID(ARG_SOURCE), NameStr(*PG_GETARG_NAME(ARG_DEVICE_COLUMN)),
+        NameStr(*PG_GETARG_NAME(ARG_TRACE_COLUMN)),
+        GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("trace"),
+                        ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)))};
+    int devices = smt_load_table(&table, &route.query, &route.cuts, route.run, route.loads);
+    add_rows(fcinfo, &route, (SmtTurnout){.answered = devices}, 0);
+    return 0;
+}

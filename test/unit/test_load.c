@@ -1,0 +1,153 @@
+/* Stretches and their marks, against the definition written out. */
+#include <math.h>
+
+#include "core/load/marks.h"
+#include "support/kernels.h"
+#include "support/plain.h"
+#include "support/scene.h"
+#include "support/testing.h"
+
+#define MAX_ROWS 5000
+
+static const SmtFix town = {0, 100000000, 500000000};
+
+static bool is_run(const SmtQuery *query, const PlainPoint *points, size_t count, uint32_t first,
+                   uint32_t run)
+{
+    const SmtFix *route = smt_query_points(query);
+    uint32_t rows = smt_query_size(query);
+    double least = query->epsilon * fmax(2.83, (run - 1) / 3.0);
+    uint32_t matched = 0;
+
+    if (run > rows || (!query->loop && first + run > rows))
+        return false;
+    for (size_t i = 0; i < count && matched < run; i++)
+        matched += plain_matches(&route[(first + matched) % rows], &points[i].fix, query->epsilon);
+    return matched == run &&
+           fmax(smt_step_metres(&route[first], &route[(first + run - 1) % rows]),
+                smt_step_metres(&route[first], &route[(first + run / 2) % rows])) > least;
+}
+
+static void mark_plainly(const SmtQuery *query, const PlainPoint *points, size_t count,
+                         const SmtCuts *cuts, uint32_t run, uint8_t *marks)
+{
+    int stretches = (int)smt_stretch_count(cuts);
+    uint32_t rows = smt_query_size(query);
+    bool covered[MAX_ROWS] = {0};
+    bool ridden[SMT_MAX_STRETCHES] = {0};
+    int ridden_count = 0;
+
+    assert_true(rows <= MAX_ROWS);
+    for (uint32_t first = 0; first < rows; first++) {
+        for (uint32_t i = 0, end = is_run(query, points, count, first, run) ? run : 0; i < end; i++)
+            covered[(first + i) % rows] = true;
+    }
+    for (int i = 0; i < stretches; i++) {
+        int balance = 0;
+
+        for (uint32_t row = smt_cut_rows(cuts)[i]; row <= smt_cut_rows(cuts)[i + 1]; row++)
+            balance += covered[row] ? 1 : -1;
+        ridden_count += ridden[i] = balance > 0;
+    }
+    for (int i = 0; i < stretches; i++) {
+        bool wraps = query->loop && ridden_count < stretches;
+
+        marks[i] |= ridden[i];
+        if (ridden[i] && !((i > 0 || wraps) && ridden[(i + stretches - 1) % stretches]))
+            marks[i] |= SMT_MARK_JOINS;
+        if (ridden[i] && !((i + 1 < stretches || wraps) && ridden[(i + 1) % stretches]))
+            marks[i] |= SMT_MARK_LEAVES;
+    }
+}
+
+static void marks_are_those_of_the_definition(void **state)
+{
+    size_t partial = 0;
+
+    while (next_case(400)) {
+        Scene scene = random_scene((unsigned)ONE_OF(ROUTE, ROUTE, LOOP, HOURS, DURING, UNTIMED));
+        PlainScore plain = plain_score(&scene.query, &scene.history);
+        const PlainPoint *points = (const PlainPoint *)plain.points.data;
+        size_t count = plain.points.size / sizeof *points;
+        uint32_t run = (uint32_t)ONE_OF(5, 5, 6, 12);
+        uint8_t expected[SMT_MAX_STRETCHES] = {0};
+        SmtCuts cuts = new_buffer();
+
+        assert_succeeds(
+            smt_cut_by_length(&scene.query, scene.query.epsilon * random_real(1, 8), &cuts));
+        for (size_t first = 0, end; first < count; first = end) {
+            for (end = first + 1; end < count && !points[end].starts_piece;)
+                end++;
+            mark_plainly(&scene.query, points + first, end - first, &cuts, run, expected);
+        }
+        for (size_t i = 0; test_kernel(i); i++) {
+            SmtTrace trace = open_trace(&scene.stored);
+            uint8_t marks[SMT_MAX_STRETCHES] = {0};
+            SmtMatcher matcher;
+
+            assert_succeeds(smt_matcher_init(&matcher, &scene.query, test_kernel(i)) &&
+                            smt_mark_stretches(&matcher, &trace, &cuts, run, marks));
+            assert_memory_equal(marks, expected, sizeof marks);
+            smt_matcher_free(&matcher);
+        }
+        partial += memchr(expected, 0, smt_stretch_count(&cuts)) &&
+                   memchr(expected, SMT_MARK_RIDES, sizeof expected);
+        smt_buffer_free(&cuts);
+        plain_score_free(&plain);
+        scene_free(&scene);
+    }
+    assert_share_of_cases(partial, 15);
+}
+
+static void assert_cuts(SmtCuts *cuts, const uint32_t *expected, size_t size)
+{
+    SmtBuffer bytes = new_buffer();
+
+    smt_put_cuts(&bytes, cuts);
+    smt_buffer_clear(cuts);
+
+    SmtReader reader = smt_reader(bytes.data, bytes.size);
+    assert_succeeds(smt_get_cuts(&reader, cuts));
+    assert_int_equal(cuts->size, size);
+    assert_memory_equal(cuts->data, expected, size);
+    smt_buffer_free(cuts);
+    smt_buffer_free(&bytes);
+}
+
+#define CUTS(...)                                                                                  \
+    (const uint32_t[]){__VA_ARGS__}, sizeof(uint32_t[])                                            \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
+
+static void a_route_is_cut_by_length_and_at_stops_that_it_passes_twice(void **state)
+{
+    const SmtFix there_and_back[] = {town, moved(town, 1000, 0), moved(town, -10, 0)};
+    const SmtFix stops[] = {moved(town, 200, 30), moved(town, 210, 0), moved(town, 800, -30),
+                            moved(town, 500, 0), moved(town, 200, 30)};
+    SmtQuery query = smt_new_query(&test_host, SMT_ROUTE, 50);
+    SmtCuts cuts = new_buffer();
+
+    assert_succeeds(smt_query_set_route(&query, there_and_back, 3));
+    assert_succeeds(smt_cut_at_stops(&query, stops, COUNT_OF(stops), &cuts));
+    assert_in_set(smt_cut_rows(&cuts)[2], ((uintmax_t[]){16, 24}), 2);
+    ((uint32_t *)cuts.data)[2] = 16;
+    assert_cuts(&cuts, CUTS(4, 4, 16, 30, 36));
+    assert_succeeds(smt_cut_by_length(&query, 620, &cuts));
+    assert_cuts(&cuts, CUTS(0, 12, 25, 40));
+    assert_succeeds(smt_cut_by_length(&query, INFINITY, &cuts));
+    assert_cuts(&cuts, CUTS(0, 40));
+    assert_fails(smt_cut_by_length(&query, 49, &cuts), SMT_ERROR_ARGUMENT, "at least epsilon");
+    assert_fails(smt_cut_at_stops(&query, stops, 1, &cuts), SMT_ERROR_ARGUMENT, "two stops");
+    smt_query_free(&query);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CORE_TEST(marks_are_those_of_the_definition),
+        CORE_TEST(a_route_is_cut_by_length_and_at_stops_that_it_passes_twice),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
