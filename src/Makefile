@@ -7,7 +7,7 @@ UNIT = lib/systemd/user/smarttrace-agent.service
 objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
 CORE = $(call objects,core/*/*.c)
 AGENT = $(call objects,agent/*.c formats/*.c net/*.c)
-COMMAND = $(call objects,cli/*.c broker/*.c)
+COMMAND = $(call objects,cli/*.c broker/*.c gtfs/*.c)
 
 .PHONY: all core archives install uninstall
 all: $(BUILD)/smarttrace

@@ -27,6 +27,7 @@ extern const SmtCommand smt_log_command;
 extern const SmtCommand smt_forget_command;
 extern const SmtCommand smt_fleet_command;
 extern const SmtCommand smt_convert_command;
+extern const SmtCommand smt_gtfs_command;
 extern const SmtCommand smt_broker_command;
 
 /* Ends every table of options. */

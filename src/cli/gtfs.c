@@ -1,0 +1,127 @@
+/* smarttrace gtfs: an agency's feed as a table of routes, for psql. */
+#include <locale.h>
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "gtfs/script.h"
+
+#define MAX_IDENTIFIER_SIZE 63
+
+static void complain_at(const SmtGtfsReader *reader, const char *consequence)
+{
+    char place[64] = "";
+
+    if (reader->file)
+        snprintf(place, sizeof place, reader->line ? "/%s:%llu" : "/%s", reader->file,
+                 (unsigned long long)reader->line);
+    smt_complain(reader->host->hint, "%s%s: %s%s%s", reader->source.path, place, consequence,
+                 *consequence ? ": " : "", reader->host->message);
+}
+
+static void report(const SmtGtfsFeed *feed, const SmtGtfsPattern *patterns, size_t count)
+{
+    size_t routes = 0, shapeless = 0, stopless = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        routes += i == 0 || patterns[i].route != patterns[i - 1].route;
+        shapeless += !patterns[i].shape;
+        stopless += !patterns[i].stops;
+    }
+
+    size_t left_out = smt_index_size(&feed->routes) - routes;
+    smt_complain(NULL, "%llu row%s for %llu route%s, from %llu trip%s", SMT_COUNTED(count, "s"),
+                 SMT_COUNTED(routes, "s"), SMT_COUNTED(smt_index_size(&feed->trips), "s"));
+    if (feed->reader->skipped_rows > 0)
+        smt_complain(NULL, "%llu bad row%s skipped", SMT_COUNTED(feed->reader->skipped_rows, "s"));
+    if (left_out > 0)
+        smt_complain(NULL, "%llu route%s left out, with no trip that has a shape or two stops",
+                     SMT_COUNTED(left_out, "s"));
+    if (shapeless > 0)
+        smt_complain("Such a line cuts corners, so search it with a wider epsilon.",
+                     "%llu row%s without a shape in shapes.txt, drawn from stop to stop",
+                     SMT_COUNTED(shapeless, "s"));
+    if (stopless > 0)
+        smt_complain(NULL, "%llu row%s without stops, for lack of them in stop_times.txt",
+                     SMT_COUNTED(stopless, "s"));
+}
+
+/* Nothing is printed until the whole feed has been read. */
+static int convert(const char *path, const SmtGtfsTarget *target, bool all_patterns)
+{
+    SmtHost host = smt_heap_host();
+    SmtGtfsReader reader = {.host = &host, .warn = complain_at};
+    SmtGtfsFeed feed = {0};
+    SmtBuffer chosen = {.host = &host};
+    bool read = smt_gtfs_open(&reader.source, &host, path) && smt_gtfs_load(&feed, &reader) &&
+                smt_gtfs_choose_patterns(&feed, all_patterns, &chosen) &&
+                smt_gtfs_load_shapes(&feed);
+    const SmtGtfsPattern *patterns = (const SmtGtfsPattern *)chosen.data;
+    size_t count = chosen.size / sizeof *patterns;
+    bool written = read && smt_gtfs_write_script(&host, target, patterns, count, stdout);
+
+    if (written)
+        report(&feed, patterns, count);
+    else if (read)
+        smt_report_failure(&host);
+    else
+        complain_at(&reader, "");
+    smt_buffer_free(&chosen);
+    smt_gtfs_free(&feed);
+    return written ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static void name_table(const SmtCommand *command, const char *name, SmtGtfsTarget *target)
+{
+    const char *dot = strchr(name, '.');
+    const char *table = dot ? dot + 1 : name;
+
+    target->schema = (SmtText){name, dot ? (size_t)(dot - name) : 0};
+    target->table = (SmtText){table, strlen(table)};
+    if (dot == name || !*table || mbstowcs(NULL, name, 0) == (size_t)-1 ||
+        SMT_MAX(target->schema.size, target->table.size) > MAX_IDENTIFIER_SIZE)
+        smt_usage_error(command,
+                        "--table takes NAME or SCHEMA.NAME, each of 1 to %d bytes of UTF-8",
+                        MAX_IDENTIFIER_SIZE);
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option known[] = {{"table", required_argument, NULL, 't'},
+                                          {"replace", no_argument, NULL, 'r'},
+                                          {"all-patterns", no_argument, NULL, 'a'},
+                                          SMT_LAST_OPTIONS};
+    const SmtCommand *command = &smt_gtfs_command;
+    SmtGtfsTarget target = {0};
+    const char *table = "routes";
+    bool all_patterns = false;
+
+    for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
+        table = option == 't' ? optarg : table;
+        target.replace |= option == 'r';
+        all_patterns |= option == 'a';
+    }
+    if (optind == argc)
+        smt_usage_error(command, "no feed given");
+    if (optind + 1 < argc)
+        smt_usage_error(command, "unexpected argument \"%s\"", argv[optind + 1]);
+
+    /* A feed's text and the names in its zip are UTF-8, whatever the user's locale is. */
+    if (!setlocale(LC_CTYPE, "C.UTF-8")) {
+        smt_complain(NULL, "the system lacks the locale C.UTF-8");
+        return EXIT_FAILURE;
+    }
+    name_table(command, table, &target);
+    return convert(argv[optind], &target, all_patterns);
+}
+
+const SmtCommand smt_gtfs_command = {
+    .name = "gtfs",
+    .summary = "print a GTFS feed as a table of routes, for psql",
+    .help = "Usage: smarttrace gtfs FEED [OPTION]... | psql\n\n"
+            "Prints a script that makes a table with a row for each route and direction: its\n"
+            "names, and the line and the stops of its usual pattern. FEED is a zip or a folder.\n\n"
+            "  --table NAME      the table, or SCHEMA.NAME; by default routes\n"
+            "  --replace         replace the rows if the table is there already\n"
+            "  --all-patterns    also a row for each branch, short run and other variant\n",
+    .run = run,
+};

@@ -1,0 +1,167 @@
+#include "gtfs/table.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "formats/cells.h"
+
+/* GTFS has commas, but a planner who edits a file saves it as the spreadsheet likes. */
+#define SEPARATORS ",;\t|"
+#define NAMED_ROWS 5
+
+typedef struct {
+    SmtGtfsReader *reader;
+    const SmtGtfsTable *table;
+    SmtLines lines;
+    SmtCells cells;
+    char separator;
+    size_t width;
+    size_t at[SMT_GTFS_MAX_COLUMNS]; /* SIZE_MAX for a column that is not there */
+} Scan;
+
+static bool has_failed(const Scan *scan)
+{
+    return scan->lines.failed || smt_cells_failed(&scan->cells);
+}
+
+static bool next_line(Scan *scan)
+{
+    while (smt_lines_next(&scan->lines)) {
+        SmtText text = scan->lines.text;
+
+        scan->reader->line = scan->lines.number;
+        if (scan->lines.too_long) {
+            scan->lines.failed = true;
+            return smt_fail(scan->reader->host, SMT_ERROR_LIMIT, NULL,
+                            "the line is longer than %d bytes", SMT_MAX_LINE_SIZE);
+        }
+        for (size_t i = 0; i < text.size; i++) {
+            if (!strchr(SEPARATORS " \"", text.start[i]))
+                return true;
+        }
+    }
+    return false;
+}
+
+static size_t find_column(const SmtCells *cells, const char *name)
+{
+    for (size_t i = 0; name && i < cells->count; i++) {
+        SmtText cell = smt_trim(smt_cell(cells, i));
+
+        if (cell.size == strlen(name) && strncasecmp(cell.start, name, cell.size) == 0)
+            return i;
+    }
+    return SIZE_MAX;
+}
+
+/* The separator is the one with which the first line names the columns. */
+static bool match_header(Scan *scan)
+{
+    const SmtGtfsTable *table = scan->table;
+    size_t most = 0;
+
+    for (const char *separator = SEPARATORS; *separator; separator++) {
+        size_t found = 0;
+
+        if (!smt_split_line(&scan->cells, scan->lines.text, *separator))
+            continue;
+        for (size_t i = 0; i < SMT_GTFS_MAX_COLUMNS; i++)
+            scan->at[i] = find_column(&scan->cells, table->columns[i]);
+        while (found < table->required_columns && scan->at[found] != SIZE_MAX)
+            found++;
+        scan->separator = *separator;
+        scan->width = scan->cells.count;
+        if (found == table->required_columns)
+            return true;
+        most = SMT_MAX(most, found);
+    }
+    return !has_failed(scan) &&
+           smt_fail(scan->reader->host, SMT_ERROR_MALFORMED,
+                    "A feed's files are CSV in UTF-8, with the columns' names on the first line.",
+                    "no column %s", table->columns[most]);
+}
+
+static bool check_width(const Scan *scan)
+{
+    size_t count = scan->cells.count;
+
+    while (count > scan->width && smt_trim(smt_cell(&scan->cells, count - 1)).size == 0)
+        count--;
+    if (count > scan->width)
+        return smt_fail(scan->reader->host, SMT_ERROR_MALFORMED,
+                        "A cell that holds the separator needs quotes.",
+                        "the row has %zu cells, and the header %zu", count, scan->width);
+    return count == scan->width || !scan->lines.unterminated ||
+           smt_fail(scan->reader->host, SMT_ERROR_MALFORMED, "The file may be cut short.",
+                    "the last row has %zu of %zu cells", count, scan->width);
+}
+
+static bool take_row(Scan *scan, void *context)
+{
+    SmtText cells[SMT_GTFS_MAX_COLUMNS];
+
+    if (!smt_split_row(&scan->cells, &scan->lines, scan->separator) || !check_width(scan))
+        return false;
+    for (size_t i = 0; i < SMT_GTFS_MAX_COLUMNS; i++)
+        cells[i] = smt_trim(smt_cell(&scan->cells, scan->at[i]));
+    return scan->table->take_row(context, cells);
+}
+
+static bool scan_rows(Scan *scan, void *context)
+{
+    SmtGtfsReader *reader = scan->reader;
+
+    if (next_line(scan) && !match_header(scan))
+        return false;
+    while (!has_failed(scan) && next_line(scan)) {
+        if (take_row(scan, context))
+            continue;
+        if (has_failed(scan) || reader->host->status != SMT_ERROR_MALFORMED)
+            return false;
+        if (!reader->is_repeat && ++reader->skipped_rows <= NAMED_ROWS)
+            reader->warn(reader, "row skipped");
+    }
+    return !has_failed(scan);
+}
+
+bool smt_gtfs_read(SmtGtfsReader *reader, const SmtGtfsTable *table, void *context)
+{
+    FILE *stream;
+
+    reader->file = table->name;
+    reader->line = 0;
+    if (!smt_gtfs_open_file(&reader->source, table->name, &stream))
+        return false;
+    if (!stream) {
+        reader->file = NULL;
+        return !table->is_required || smt_fail(reader->host, SMT_ERROR_ARGUMENT, SMT_WHAT_A_FEED_IS,
+                                               "there is no %s", table->name);
+    }
+
+    Scan scan = {.reader = reader, .table = table, .lines = smt_lines(reader->host, stream)};
+    smt_cells_init(&scan.cells, reader->host);
+
+    bool read = scan_rows(&scan, context);
+    if (*reader->source.failure) {
+        reader->line = 0;
+        read = smt_fail(reader->host, SMT_ERROR_MALFORMED, NULL, "cannot unpack: %s",
+                        reader->source.failure);
+    }
+    smt_cells_free(&scan.cells);
+    smt_lines_free(&scan.lines);
+    fclose(stream);
+    if (read)
+        reader->file = NULL;
+    return read;
+}
+
+bool smt_gtfs_number(SmtHost *host, const char *column, SmtText text, uint32_t *number)
+{
+    unsigned long long value = strtoull(text.start, NULL, 10);
+
+    *number = (uint32_t)value;
+    return (text.size > 0 && strspn(text.start, "0123456789") == text.size && value <= INT32_MAX) ||
+           smt_fail(host, SMT_ERROR_MALFORMED, NULL,
+                    "%s \"%.*s\" is not a whole number from 0 to %d", column, SMT_SHOWN(text),
+                    INT32_MAX);
+}
