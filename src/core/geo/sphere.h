@@ -59,7 +59,7 @@ static inline bool smt_boxes_overlap(SmtBox a, SmtBox b)
 {
     /* Few boxes overlap, but each test alone is a toss-up: one branch, not four. */
     return (a.south <= b.north) & (b.south <= a.north) &
-           ((smt_eastward(a.west, b.west) <= smt_eastward(a.west, a.east)) |
+           ((int)(smt_eastward(a.west, b.west) <= smt_eastward(a.west, a.east)) |
             (smt_eastward(b.west, a.west) <= smt_eastward(b.west, b.east)));
 }
 
