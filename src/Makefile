@@ -23,7 +23,7 @@ $(ARCHIVES):
 	$(AR) rcs $@ $(filter %.o,$^)
 
 $(BUILD)/smarttrace: $(COMMAND) $(ARCHIVES)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/%.o: %.c $(FLAG_FILES)
 	@mkdir -p $(@D)

@@ -45,6 +45,12 @@ static bool take_port(const char **at, SmtNode *node)
     return port >= 1 && port <= UINT16_MAX;
 }
 
+bool smt_parse_node(const char *address, int default_port, SmtNode *node)
+{
+    node->port = default_port;
+    return take_host(&address, node) && take_port(&address, node) && *address == '\0';
+}
+
 static bool take_nodes(const char **at, SmtEndpoint *endpoint)
 {
     for (endpoint->node_count = 0; endpoint->node_count < SMT_MAX_NODES; ++*at) {

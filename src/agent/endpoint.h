@@ -27,6 +27,9 @@ typedef struct {
     size_t ca_size;
 } SmtEndpoint;
 
+/* HOST[:PORT], with an IPv6 address in brackets. */
+bool smt_parse_node(const char *address, int default_port, SmtNode *node);
+
 /* Leaves the login and the CA alone. */
 bool smt_parse_endpoint(SmtHost *host, const char *url, SmtEndpoint *endpoint);
 

@@ -113,6 +113,14 @@ static void stop(int signal_number)
     is_stopping = true;
 }
 
+void smt_catch_stop_signals(void)
+{
+    const struct sigaction on_stop = {.sa_handler = stop};
+
+    sigaction(SIGINT, &on_stop, NULL);
+    sigaction(SIGTERM, &on_stop, NULL);
+}
+
 static bool reserve_descriptors(size_t phones)
 {
     rlim_t needed = phones * DESCRIPTORS_PER_PHONE + SPARE_DESCRIPTORS;
@@ -240,7 +248,6 @@ int smt_serve(SmtPhone *phones, size_t count, const char *description)
                        .epoll = epoll_create1(EPOLL_CLOEXEC),
                        .watches = smt_allocate(&host, count, sizeof *service.watches),
                        .in_state[SMT_OFFLINE] = count};
-    const struct sigaction on_stop = {.sa_handler = stop};
     X509_STORE *trust = NULL;
 
     service.failed = !service.watches || !load_trust(&host, phones->endpoint, &trust);
@@ -249,8 +256,7 @@ int smt_serve(SmtPhone *phones, size_t count, const char *description)
     service.failed = service.failed || !reserve_descriptors(count);
     if (service.epoll < 0)
         cannot_wait(&service);
-    sigaction(SIGINT, &on_stop, NULL);
-    sigaction(SIGTERM, &on_stop, NULL);
+    smt_catch_stop_signals();
     mosquitto_lib_init();
     for (size_t i = 0; i < count; i++) {
         phones[i].trust = trust;

@@ -23,6 +23,10 @@
 bool smt_take_broker_option(int option, SmtEndpoint *endpoint);
 void smt_finish_broker_options(const SmtCommand *command, SmtEndpoint *endpoint);
 
+/* From now on SIGINT and SIGTERM end smt_serve, even if they come before it, and not the process.
+ */
+void smt_catch_stop_signals(void);
+
 /*
  * Runs until SIGINT or SIGTERM, and returns the exit status. Prints "ready: " and the description
  * each time that all are online. The phones share one endpoint. Frees them.

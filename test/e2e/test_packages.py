@@ -18,6 +18,7 @@ PRETENDED_PROGRAMS = {
     "python": "[ -e installed ]",
     "git": "",
     "strace": "",
+    "gpsd": "",
     "pg_config": """
         case $1 in
         --version) echo PostgreSQL 99.1 ;;

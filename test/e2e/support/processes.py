@@ -37,11 +37,11 @@ def free_port():
 class Process:
     """A running command, with both of its outputs in one file."""
 
-    def __init__(self, *command, **options):
+    def __init__(self, *command, stdin=subprocess.DEVNULL, **options):
         self._log = tempfile.NamedTemporaryFile("ab")
         self.process = subprocess.Popen(
             [str(word) for word in command],
-            stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log, **options,
+            stdin=stdin, stdout=self._log, stderr=self._log, **options,
         )
         self.pid = self.process.pid
 

@@ -1,0 +1,73 @@
+#include "agent/receiver.h"
+
+#include "agent/gpsd.h"
+
+void smt_receiver_init(SmtReceiver *receiver, SmtHost *host, bool is_gpsd)
+{
+    *receiver = (SmtReceiver){.fixes = {.host = host},
+                              .undated = {.host = host},
+                              .is_gpsd = is_gpsd,
+                              .latest_time = INT64_MIN};
+}
+
+void smt_receiver_free(SmtReceiver *receiver)
+{
+    smt_buffer_free(&receiver->fixes);
+    smt_buffer_free(&receiver->undated);
+}
+
+/* A receiver tells each fix several times, and some say (0, 0) until they have one. */
+static void keep(SmtReceiver *receiver, const SmtFix *fix)
+{
+    if (fix->time == receiver->latest_time || (fix->lon == 0 && fix->lat == 0))
+        return;
+    receiver->latest_time = fix->time;
+    smt_put_bytes(&receiver->fixes, fix, sizeof *fix);
+}
+
+void smt_receiver_date(SmtReceiver *receiver, int64_t near)
+{
+    SmtFix *fixes = (SmtFix *)receiver->undated.data;
+
+    for (size_t i = 0; i < receiver->undated.size / sizeof *fixes; i++) {
+        smt_nmea_assume_day(&(SmtNmea){0}, near, &fixes[i]);
+        keep(receiver, &fixes[i]);
+    }
+    receiver->undated.size = 0;
+}
+
+static void take_line(SmtReceiver *receiver, SmtText line)
+{
+    SmtHost host = *receiver->fixes.host;
+    SmtFix fix;
+    SmtNmeaResult result = receiver->is_gpsd ? smt_gpsd_decode(&host, line.start, &fix)
+                                             : smt_nmea_decode(&host, &receiver->nmea, line, &fix);
+
+    if (result == SMT_NMEA_FIX) {
+        smt_receiver_date(receiver, fix.time);
+        keep(receiver, &fix);
+    } else if (result == SMT_NMEA_UNDATED) {
+        /* The date mostly follows at once, and a device's own clock may never have been set. */
+        smt_put_bytes(&receiver->undated, &fix, sizeof fix);
+    } else if (result == SMT_NMEA_BAD) {
+        receiver->bad_lines++;
+        receiver->problem = host;
+    }
+}
+
+bool smt_receive(SmtReceiver *receiver, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        size_t used = receiver->line_size++;
+        bool is_end = bytes[i] == '\n' || bytes[i] == '\r';
+
+        if (used <= SMT_MAX_REPORT_SIZE)
+            receiver->line[used] = (char)(is_end ? '\0' : bytes[i]);
+        if (!is_end)
+            continue;
+        if (used > 0 && used <= SMT_MAX_REPORT_SIZE)
+            take_line(receiver, (SmtText){receiver->line, used});
+        receiver->line_size = 0;
+    }
+    return !receiver->fixes.failed && !receiver->undated.failed;
+}

@@ -1,0 +1,32 @@
+/* Turns a live stream of NMEA sentences or gpsd's reports into fixes, however it is cut up. */
+#ifndef SMT_RECEIVER_H
+#define SMT_RECEIVER_H
+
+#include "formats/nmea.h"
+
+/* gpsd's lists of satellites may be longer, and are of no use here. */
+#define SMT_MAX_REPORT_SIZE 4096
+
+typedef struct {
+    SmtBuffer fixes; /* SmtFix, for the caller to take */
+    uint64_t bad_lines;
+    SmtHost problem; /* of the latest of them */
+
+    bool is_gpsd;
+    SmtNmea nmea;
+    SmtBuffer undated;
+    int64_t latest_time;
+    char line[SMT_MAX_REPORT_SIZE + 1];
+    size_t line_size; /* goes on counting past the limit */
+} SmtReceiver;
+
+void smt_receiver_init(SmtReceiver *receiver, SmtHost *host, bool is_gpsd);
+void smt_receiver_free(SmtReceiver *receiver);
+
+/* False if memory ran out. */
+bool smt_receive(SmtReceiver *receiver, const char *bytes, size_t size);
+
+/* Puts the fixes that still wait for a date on the day that brings them nearest to a time. */
+void smt_receiver_date(SmtReceiver *receiver, int64_t near);
+
+#endif
