@@ -98,6 +98,8 @@ def true_coverage(db):
 def test_answer_agrees_with_what_the_commuters_did(demo, db):
     result = demo.run()
     assert (result.returncode, result.stderr) == (0, "")
+    page = Path(re.search("in a browser: (.*)", result.stdout)[1]).read_text()
+    assert "<h1>Route 1: Harbour - University</h1>" in page and "500 answered" in page
     demo.assert_left_nothing()
     assert "between 8 and 9?" in result.stdout
     assert "gcc" not in result.stdout

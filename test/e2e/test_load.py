@@ -1,5 +1,7 @@
 """route_load, on phones and on a table of the same traces."""
 
+import html.parser
+
 import psycopg2.errors
 import pytest
 
@@ -169,3 +171,67 @@ def test_a_repeated_load_is_free_and_tells_nothing_new(db, broker, crowd, spawn,
 def test_wrong_arguments_are_explained(db, crowd, call, words):
     with pytest.raises(psycopg2.Error, match=words):
         db.execute(f"SELECT route_load({call})")
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.elements, self.texts = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append((self.lasttag, data))
+
+    def text_of(self, tag):
+        return [text for within, text in self.texts if within == tag and text.strip()]
+
+
+def test_the_page_shows_the_rows_and_names_stay_text(db, crowd):
+    crowd([row for n in range(7) for row in ride(f"a{n}", 1000, 3000 + n // 5 * 900)])
+    crowd(ride("shy", 0, 9000), "--policy", "answers=counts")
+    db.execute("ALTER SERVER city OPTIONS (SET min_group '3')")
+    nasty = "</title></svg><script>alert('&amp;')</script> \"Žižkov\" 🚌 %s"
+    names = [f"{nasty} {number}" for number in range(11)]
+    text = db.value(f"SELECT route_load_page('city', {LINE}, %s, NULL, {STOPS}, %s)", nasty, names)
+    page = Page(text)
+
+    assert text.isascii() and page.text_of("h1") == [nasty]
+    assert not any(
+        tag == "script" or {"src", "href"} & set(attributes) for tag, attributes in page.elements
+    )
+    assert page.text_of("td")[5:20] == [
+        f"{names[1]} to {names[2]}", "1000", "7", "7", "<3",
+        f"{names[2]} to {names[3]}", "1000", "7", "<3", "5",
+        f"{names[3]} to {names[4]}", "1000", "<3", "<3", "<3",
+    ]
+    assert {"7 answered", "1 allow only counts", "0 declined"} <= set(page.text_of("i"))
+    assert [attributes["class"] for tag, attributes in page.elements if tag == "path"][:4] == [
+        "few", "s4", "s4", "few"
+    ]
+
+
+@pytest.mark.parametrize("route", [
+    "LINESTRING(0 0, 0.0001 0)", "LINESTRING(179.99 60, -179.99 60.1)", "LINESTRING(0 89.99, 0 90)",
+])
+def test_a_page_without_riders_is_drawn_anywhere(db, route):
+    db.execute("CREATE TABLE histories (device text, trace trace)")
+    text = db.value("""
+        SELECT load_page(array_agg(load))
+        FROM route_load('histories'::regclass, route_query(%s, 50)) AS load
+    """, route)
+    assert "0</b><span>devices answered" in text and "NaN" not in text and "Infinity" not in text
+
+
+@pytest.mark.parametrize("stretches", [
+    "'{}'", "ARRAY[NULL::route_stretch]", "array_agg(load ORDER BY stretch DESC)",
+    "array_agg(load) || array_agg(load)",
+])
+def test_a_page_needs_one_routes_stretches(db, stretches):
+    db.execute("CREATE TABLE histories (device text, trace trace)")
+    with pytest.raises(psycopg2.DataError):
+        db.execute(
+            f"SELECT load_page({stretches}) FROM route_load('histories'::regclass, {LINE}) AS load"
+        )

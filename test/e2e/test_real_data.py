@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from support import SOURCE_TREE
 from support.crowd import FULL_SORT, add_server, last_run
 
 # Beijing's Chengfu Road eastward, and its North Fourth Ring Road westward.
@@ -20,13 +21,9 @@ def read_table(path):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("policy, least_found, least_right", [
-    pytest.param([], 10, 0.9, id="open"),
-    pytest.param(["--policy", "defaults"], 9.5, 0.75, id="default policy"),
-])
-def test_buses_are_found_on_their_own_route(
-    db, broker, fleet, data, tmp_path, policy, least_found, least_right
-):
+@pytest.fixture
+def runs(db, data, tmp_path):
+    """Austin's bus runs of ten or more fixes, by id. Also makes runs.csv, and the table shapes."""
     folder = data / "austin-transit"
     positions = read_table(folder / "vehicle_positions/2017-03-21.csv")
     trips = {trip["trip_id"]: trip for trip in read_table(folder / "gtfs/trips.txt")}
@@ -36,12 +33,27 @@ def test_buses_are_found_on_their_own_route(
         writer = csv.DictWriter(file, positions[0])
         writer.writeheader()
         writer.writerows(row for row in positions if row["trip_id"] in runs)
-    fleet(tmp_path / "runs.csv", broker.url(), "--device-column", "trip_id", *policy)
-    add_server(db, broker.port)
 
     db.execute("CREATE TABLE points (shape text, lat float8, lon float8, position int, _ text)")
     with (folder / "gtfs/shapes.txt").open() as file:
         db.copy("COPY points FROM STDIN CSV HEADER", file)
+    db.execute("""
+        CREATE TABLE shapes AS
+        SELECT shape, ST_MakeLine(ST_Point(lon, lat, 4326) ORDER BY position) AS line
+        FROM points GROUP BY shape
+    """)
+    return runs
+
+
+@pytest.mark.parametrize("policy, least_found, least_right", [
+    pytest.param([], 10, 0.9, id="open"),
+    pytest.param(["--policy", "defaults"], 9.5, 0.75, id="default policy"),
+])
+def test_buses_are_found_on_their_own_route(
+    db, broker, fleet, runs, tmp_path, policy, least_found, least_right
+):
+    fleet(tmp_path / "runs.csv", broker.url(), "--device-column", "trip_id", *policy)
+    add_server(db, broker.port)
 
     def line_of(trip):
         return trip["route_id"], trip["direction_id"]
@@ -51,9 +63,8 @@ def test_buses_are_found_on_their_own_route(
     busy = [shape for shape, count in runs_on.items() if count >= 10]
     found = db.rows("""
         SELECT shape, device
-        FROM (SELECT shape, ST_MakeLine(ST_Point(lon, lat) ORDER BY position) AS line
-              FROM points WHERE shape = ANY (%s) GROUP BY shape) AS shapes,
-             topk_nist('city', route_query(line, 100), 10, require_all => true)
+        FROM shapes, topk_nist('city', route_query(line, 100), 10, require_all => true)
+        WHERE shape = ANY (%s)
     """, busy)
     right = sum(line_of(runs[device]) == lines[shape] for shape, device in found)
 
@@ -61,6 +72,35 @@ def test_buses_are_found_on_their_own_route(
     assert last_run(db)["answered"] == len(runs) > 1200
     assert len(found) >= least_found * len(busy) > 0
     assert right >= least_right * len(found)
+
+
+def test_the_load_agrees_with_a_count_in_postgis(db, broker, fleet, runs, tmp_path):
+    fleet(tmp_path / "runs.csv", broker.url(), "--device-column", "trip_id")
+    add_server(db, broker.port)
+    db.execute("""
+        ALTER SERVER city OPTIONS (min_group '0');
+        CREATE TABLE positions (vehicle text, time timestamptz, speed text, route text, run text,
+                                lat float8, lon float8, headsign text)
+    """)
+    with (tmp_path / "runs.csv").open() as file:
+        db.copy("COPY positions FROM STDIN CSV HEADER", file)
+    db.execute((SOURCE_TREE / "test/e2e/support/postgis_load.sql").read_text())
+
+    pairs = []
+    for shape, _ in Counter(trip["shape_id"] for trip in runs.values()).most_common(10):
+        pairs += db.rows("""
+            SELECT ours.riders, coalesce(theirs.riders, 0)
+            FROM shapes CROSS JOIN route_load('city', route_query(line, 100), 500) AS ours
+            LEFT JOIN postgis_load((SELECT line FROM shapes WHERE shape = %(shape)s)) AS theirs
+                USING (stretch)
+            WHERE shape = %(shape)s
+        """, shape=shape)
+    equal = sum(ours == theirs for ours, theirs in pairs)
+    most = max(abs(ours - theirs) for ours, theirs in pairs)
+    totals = [sum(column) for column in zip(*pairs)]
+    print(f"\n{equal} of {len(pairs)} stretches are equal, and none is off by over {most}")
+    assert totals[1] > 10 * len(pairs) > 0
+    assert equal >= 0.95 * len(pairs) and most <= 1
 
 
 def test_geolife_is_ranked_alike_from_a_table_and_from_phones(db, broker, fleet, geolife):

@@ -1,0 +1,58 @@
+/* The words and colours that a load's map, profile and table share. */
+#include "pg/load/page.h"
+
+#include <math.h>
+
+#include "mb/pg_wchar.h"
+
+/* As ASCII, so that the page reads the same through any client encoding. */
+const char *smt_as_html(const char *value)
+{
+    const unsigned char *at =
+        (const unsigned char *)pg_server_to_any(value, (int)strlen(value), PG_UTF8);
+    StringInfo html = makeStringInfo();
+
+    for (; *at; at += pg_utf_mblen(at)) {
+        if (*at >= ' ' && *at < 127 && !strchr("<>&\"'", *at))
+            appendStringInfoChar(html, (char)*at);
+        else
+            appendStringInfo(html, "&#%u;", *at < ' ' ? ' ' : utf8_to_unicode(at));
+    }
+    return html->data;
+}
+
+double smt_round_step(double value)
+{
+    double power = pow(10, floor(log10(value)));
+
+    return power * (value <= power ? 1 : value <= 2 * power ? 2 : value <= 5 * power ? 5 : 10);
+}
+
+const char *smt_shade(const SmtProfile *profile, const SmtStretch *stretch)
+{
+    static const char *const shades[SMT_SHADES] = {"s1", "s2", "s3", "s4", "s5"};
+
+    if (stretch->riders <= 0)
+        return "few";
+    return shades[Min((stretch->riders - 1) / profile->shade_step, SMT_SHADES - 1)];
+}
+
+const char *smt_count_text(const SmtProfile *profile, int count)
+{
+    return count == SMT_WITHHELD ? psprintf("&lt;%d", profile->min_group) : psprintf("%d", count);
+}
+
+const char *smt_stretch_name(const SmtStretch *stretch)
+{
+    if (stretch->from_stop && stretch->to_stop)
+        return psprintf("%s to %s", stretch->from_stop, stretch->to_stop);
+    return psprintf("km %.1f to %.1f", stretch->from_metres / 1000, stretch->to_metres / 1000);
+}
+
+const char *smt_tooltip(const SmtProfile *profile, const SmtStretch *stretch)
+{
+    return psprintf("<title>%s: %s riding, %s joining, %s leaving</title>",
+                    smt_stretch_name(stretch), smt_count_text(profile, stretch->riders),
+                    smt_count_text(profile, stretch->joining),
+                    smt_count_text(profile, stretch->leaving));
+}

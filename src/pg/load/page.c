@@ -1,0 +1,210 @@
+/* load_page: lays out the page around its two pictures. */
+#include "pg/load/page.h"
+
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "pg/query_type.h"
+#include "pg/times.h"
+
+enum {
+    ARG_STRETCHES,
+    ARG_TITLE,
+    ARG_QUERY
+};
+
+static const char style[] =
+    "body{margin:0 auto;max-width:1040px;padding:28px;color:#1c2733;background:#fff;"
+    "font:15px/1.45 system-ui,sans-serif;print-color-adjust:exact}"
+    "h1{margin:0;font-size:28px;overflow-wrap:anywhere}h2{margin:22px 0 8px;font-size:16px}"
+    "p{margin:4px 0;color:#52606d}"
+    ".facts{display:flex;flex-wrap:wrap;gap:12px 40px;margin-top:18px;padding:14px 0;"
+    "border:solid #d9dfe5;border-width:1px 0}.facts b{display:block;font-size:26px}"
+    ".facts span{color:#52606d}"
+    "@media(min-width:760px){.tall{display:grid;grid-template-columns:11fr 14fr;gap:0 28px}}"
+    "svg{display:block;width:100%}svg text{font-size:12px;fill:#52606d}"
+    "svg .name{font-size:13px;font-weight:600;fill:#1c2733}"
+    ".map{background:#f5f7f9;border-radius:6px}"
+    ".map text{paint-order:stroke;stroke:#f5f7f9;stroke-width:3px}"
+    ".s1{--c:#f0c050;--w:5px}.s2{--c:#ee9338;--w:7px}.s3{--c:#dd5f2e;--w:9px}"
+    ".s4{--c:#b32b36;--w:11px}.s5{--c:#6d1240;--w:13px}.few{--c:#c3ccd5;--w:3px}"
+    ".joining,.yes{--c:#1d7a74}.leaving,.shy{--c:#4a5fa5}.no{--c:#8795a1}.late{--c:#d0d7de}"
+    ".map path{fill:none;stroke:var(--c);stroke-width:var(--w);stroke-linecap:round;"
+    "stroke-linejoin:round}rect,svg tspan{fill:var(--c)}"
+    "svg path.axis{fill:none;stroke:#52606d;stroke-width:1px}.grid{stroke:#e4e8ec}"
+    ".end{fill:#fff;stroke:#1c2733;stroke-width:3px}.dot{fill:#fff;stroke:#1c2733}"
+    ".key{display:flex;flex-wrap:wrap;gap:2px 11px;margin-top:8px;font-size:13px}"
+    ".key i{display:inline-block;width:10px;height:10px;margin-right:4px;background:var(--c)}"
+    ".share{display:flex;gap:1px;height:14px}.share i{background:var(--c)}"
+    "table{width:100%;border-collapse:collapse;font-size:13px;font-variant-numeric:tabular-nums}"
+    "td,th{padding:3px 8px;text-align:right;border-bottom:1px solid #e4e8ec}"
+    "td:first-child,th:first-child{padding-left:0;text-align:left;overflow-wrap:anywhere}"
+    "section{break-inside:avoid}.notes{font-size:13px}";
+
+static const char *moment(int64 time)
+{
+    return timestamptz_to_str(smt_timestamp(time));
+}
+
+static void put_question(StringInfo html, const SmtQuery *query)
+{
+    static const char *const days[] = {"Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"};
+    const SmtWindow *window = &query->window;
+    const char *separator = " on ";
+
+    appendStringInfo(html, "<p>People who travel within %g m of the route, in its direction",
+                     query->epsilon);
+    if (smt_window_has_hours(window))
+        appendStringInfo(html, ", between %02d:%02d and %02d:%02d", window->from_time / 3600000,
+                         window->from_time / 60000 % 60, window->to_time / 3600000,
+                         window->to_time / 60000 % 60);
+    for (int day = 0; window->weekdays != SMT_EVERY_DAY && day < 7; day++) {
+        if (window->weekdays >> day & 1) {
+            appendStringInfo(html, "%s%s", separator, days[day]);
+            separator = ", ";
+        }
+    }
+    if (smt_window_is_local(window))
+        appendStringInfo(html, " (%s)", smt_as_html(query->zone));
+    if (window->during.start != SMT_ALL_TIME.start)
+        appendStringInfo(html, ", from %s", moment(window->during.start));
+    if (window->during.end != SMT_ALL_TIME.end)
+        appendStringInfo(html, ", until %s", moment(window->during.end));
+    appendStringInfoString(html, ".</p>\n");
+}
+
+static void put_facts(StringInfo html, const SmtProfile *profile)
+{
+    appendStringInfo(
+        html,
+        "<div class='facts'><div><b>%s</b><span>on the busiest stretch%s%s</span></div>"
+        "<div><b>%.1f km</b><span>in %d stretch%s</span></div>"
+        "<div><b>%d</b><span>device%s answered</span></div></div>\n",
+        smt_count_text(profile, profile->busiest->riders), profile->busiest->riders > 0 ? ", " : "",
+        profile->busiest->riders > 0 ? smt_stretch_name(profile->busiest) : "",
+        (profile->stretches[profile->count - 1].to_metres - profile->stretches->from_metres) / 1000,
+        profile->count, profile->count == 1 ? "" : "es", profile->answered,
+        profile->answered == 1 ? "" : "s");
+}
+
+static void put_shades(StringInfo html, const SmtProfile *profile)
+{
+    int64 least = Max(profile->min_group, 1);
+
+    appendStringInfo(html, "<div class='key'><span><i class='few'></i>%s</span>",
+                     least > 1 ? psprintf("under %lld", (long long)least) : "nobody");
+    for (int shade = 1; shade <= SMT_SHADES && least <= profile->busiest->riders; shade++) {
+        int64 most = shade * profile->shade_step;
+
+        if (most >= least)
+            appendStringInfo(html, "<span><i class='s%d'></i>%lld%s</span>", shade,
+                             (long long)least,
+                             most > least ? psprintf("&ndash;%lld", (long long)most) : "");
+        least = Max(least, most + 1);
+    }
+    appendStringInfoString(html, "</div>");
+}
+
+static void put_turnout(StringInfo html, const SmtProfile *profile)
+{
+    const struct {
+        const char *shade;
+        int count;
+        const char *words;
+    } groups[] = {{"yes", profile->answered, "answered"},
+                  {"shy", profile->count_only, "allow only counts"},
+                  {"no", profile->declined, "declined"},
+                  {"late", profile->timed_out, "did not reply"}};
+
+    appendStringInfoString(html, "<section><h2>Who answered</h2><div class='share'>");
+    for (size_t i = 0; i < lengthof(groups); i++) {
+        if (groups[i].count > 0)
+            appendStringInfo(html, "<i class='%s' style='flex:%d'></i>", groups[i].shade,
+                             groups[i].count);
+    }
+    appendStringInfoString(html, "</div><div class='key'>");
+    for (size_t i = 0; i < lengthof(groups); i++)
+        appendStringInfo(html, "<span><i class='%s'></i>%d %s</span>", groups[i].shade,
+                         groups[i].count, groups[i].words);
+    appendStringInfoString(html, "</div></section>\n");
+}
+
+static void put_notes(StringInfo html, const SmtProfile *profile)
+{
+    appendStringInfoString(
+        html,
+        "<section class='notes'><h2>How to read this</h2><p>The figures count the devices that "
+        "answered, each once on a stretch however often it travels there, and by any means of "
+        "transport. They are a sample, and not passenger totals.</p><p>Phones may hide the "
+        "first and last few hundred metres of each trip, and private places. So people may "
+        "join earlier and leave later than shown.</p>");
+    if (profile->min_group > 1)
+        appendStringInfo(html, "<p>Groups of under %d are withheld.</p>", profile->min_group);
+    appendStringInfoString(html, "</section>\n");
+}
+
+static void put_table(StringInfo html, const SmtProfile *profile)
+{
+    appendStringInfoString(html, "<h2>Stretch by stretch</h2><table><thead><tr><th>Stretch</th>"
+                                 "<th>Metres</th><th>Riding</th><th>Joining</th><th>Leaving</th>"
+                                 "</tr></thead><tbody>\n");
+    for (int i = 0; i < profile->count; i++) {
+        const SmtStretch *stretch = &profile->stretches[i];
+
+        appendStringInfo(
+            html, "<tr><td>%s</td><td>%.0f</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
+            smt_stretch_name(stretch), stretch->to_metres - stretch->from_metres,
+            smt_count_text(profile, stretch->riders), smt_count_text(profile, stretch->joining),
+            smt_count_text(profile, stretch->leaving));
+    }
+    appendStringInfoString(html, "</tbody></table>\n");
+}
+
+static void put_pictures(StringInfo html, const SmtProfile *profile)
+{
+    bool is_tall = smt_map_is_tall(profile);
+
+    appendStringInfo(html, "<div%s><section><h2>Riders on the route</h2>",
+                     is_tall ? " class='tall'" : "");
+    smt_draw_map(html, profile, is_tall ? 440 : 1000, is_tall ? 560 : 400);
+    put_shades(html, profile);
+    appendStringInfoString(html, "</section><div><section><h2>Along the route</h2>");
+    smt_draw_profile(html, profile, is_tall ? 560 : 1000, is_tall ? 470 : 340);
+    appendStringInfoString(html, "</section>");
+    put_turnout(html, profile);
+    appendStringInfoString(html, "</div></div>\n");
+}
+
+PG_FUNCTION_INFO_V1(load_page);
+Datum load_page(PG_FUNCTION_ARGS)
+{
+    if (PG_ARGISNULL(ARG_STRETCHES))
+        PG_RETURN_NULL();
+
+    SmtProfile profile = smt_read_profile(PG_GETARG_ARRAYTYPE_P(ARG_STRETCHES));
+    const char *title = PG_ARGISNULL(ARG_TITLE)
+                            ? "Route load"
+                            : smt_as_html(text_to_cstring(PG_GETARG_TEXT_PP(ARG_TITLE)));
+    StringInfo html = makeStringInfo();
+
+    appendStringInfo(html,
+                     "<!DOCTYPE html>\n<html lang='en'><head><meta charset='utf-8'>"
+                     "<meta name='viewport' content='width=device-width'>"
+                     "<meta http-equiv='Content-Security-Policy' "
+                     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+                     "<title>%s</title><style>%s</style></head><body>\n<h1>%s</h1>\n",
+                     title, style, title);
+    if (!PG_ARGISNULL(ARG_QUERY)) {
+        SmtHost host = smt_pg_host(CurrentMemoryContext);
+        SmtQuery query;
+
+        smt_open_query(&query, &host, PG_GETARG_DATUM(ARG_QUERY));
+        put_question(html, &query);
+    }
+    put_facts(html, &profile);
+    put_pictures(html, &profile);
+    put_notes(html, &profile);
+    put_table(html, &profile);
+    appendStringInfoString(html, "</body></html>");
+    PG_RETURN_TEXT_P(cstring_to_text_with_len(html->data, html->len));
+}
