@@ -17,9 +17,10 @@ CREATE FUNCTION trace_send(trace) RETURNS bytea
 COMMENT ON FUNCTION smarttrace.trace_send IS 'the binary form of a trace, which is its stored form';
 
 -- Not compressed: the fixes are packed already, and scores fetch slices of the value.
+-- It shares a category with wifi_trace alone, so that a literal that could be either is a trace.
 CREATE TYPE trace (
     INPUT = trace_in, OUTPUT = trace_out, RECEIVE = trace_recv, SEND = trace_send,
-    STORAGE = external, ALIGNMENT = double
+    STORAGE = external, ALIGNMENT = double, CATEGORY = 't', PREFERRED = true
 );
 COMMENT ON TYPE trace IS 'positions in time order, cut into trips';
 

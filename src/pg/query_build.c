@@ -1,6 +1,6 @@
 /*
- * route_query and trace_query. Inside an aggregate or a scan they are called for every row, so
- * each call site remembers its results.
+ * route_query, trace_query and wifi_query. Inside an aggregate or a scan they are called for every
+ * row, so each call site remembers its results.
  */
 #include "pg/query_type.h"
 
@@ -9,10 +9,12 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "core/wifi/wifi_query.h"
 #include "pg/cache.h"
 #include "pg/geometry.h"
 #include "pg/times.h"
 #include "pg/trace_type.h"
+#include "pg/wifi_type.h"
 
 #define MAX_ARGUMENTS 10
 
@@ -30,6 +32,13 @@ enum {
     EXAMPLE_ANCHORED,
     EXAMPLE_TOLERANCE,
     EXAMPLE_WINDOW
+};
+
+enum {
+    WIFI_TRACE,
+    WIFI_EPSILON,
+    WIFI_DELTA,
+    WIFI_WINDOW
 };
 
 typedef struct {
@@ -79,7 +88,8 @@ static Datum build_query(FunctionCallInfo fcinfo, SmtQueryKind kind, Build build
 
     SmtHost host = smt_pg_host(CurrentMemoryContext);
     SmtQuery query = smt_new_query(&host, kind, PG_GETARG_FLOAT8(1));
-    smt_check(&host, smt_check_epsilon(&host, query.epsilon));
+    smt_check(&host,
+              (kind == SMT_WIFI ? smt_check_decibels : smt_check_epsilon)(&host, query.epsilon));
     build(fcinfo, &query);
     smt_check(&host, smt_query_normalise(&query));
 
@@ -154,6 +164,15 @@ static void build_example(FunctionCallInfo fcinfo, SmtQuery *query)
     smt_take_window(fcinfo, EXAMPLE_WINDOW, query);
 }
 
+static void build_wifi(FunctionCallInfo fcinfo, SmtQuery *query)
+{
+    SmtWifiTrace example = smt_open_wifi(query->host, PG_GETARG_DATUM(WIFI_TRACE));
+
+    query->delta = smt_delta_argument(fcinfo, WIFI_DELTA);
+    smt_check(query->host, smt_query_set_scans(query, &example));
+    smt_take_window(fcinfo, WIFI_WINDOW, query);
+}
+
 PG_FUNCTION_INFO_V1(tracequery_from_route);
 Datum tracequery_from_route(PG_FUNCTION_ARGS)
 {
@@ -164,4 +183,10 @@ PG_FUNCTION_INFO_V1(tracequery_from_example);
 Datum tracequery_from_example(PG_FUNCTION_ARGS)
 {
     return build_query(fcinfo, SMT_EXAMPLE, build_example);
+}
+
+PG_FUNCTION_INFO_V1(tracequery_from_scans);
+Datum tracequery_from_scans(PG_FUNCTION_ARGS)
+{
+    return build_query(fcinfo, SMT_WIFI, build_wifi);
 }

@@ -9,8 +9,10 @@
 #include "utils/memutils.h"
 
 #include "core/lcss/score.h"
+#include "core/lcss/wifi_score.h"
 #include "pg/query_type.h"
 #include "pg/trace_type.h"
+#include "pg/wifi_type.h"
 
 #define BATCH_ROWS 4096
 
@@ -87,16 +89,47 @@ void smt_offer_winner(SmtTableSearch *search, const SmtRanked *entry)
         rank_winners(search);
 }
 
-/* Raises the entry's length to the row's, unless that is too short to rank. */
-static void score_row(SmtTableSearch *search, SmtRanked *entry, Datum value, uint32 to_beat)
+static uint32 length_above(SmtTableSearch *search, Datum value, uint32 to_beat)
 {
+    SmtHost *host = &search->host;
     SmtTrace trace;
     uint32 length;
 
-    smt_open_lazily(&trace, &search->host, &search->shared->toast, value);
-    smt_check(&search->host,
-              smt_score_above(&search->matcher, &trace, Max(to_beat, entry->length), &length));
+    if (search->query.kind == SMT_WIFI) {
+        SmtWifiTrace scans = smt_open_wifi(host, value);
+
+        smt_check(host, smt_wifi_score_above(&search->matcher, &scans, to_beat, &length));
+        return length;
+    }
+    smt_open_lazily(&trace, host, &search->shared->toast, value);
+    smt_check(host, smt_score_above(&search->matcher, &trace, to_beat, &length));
     smt_trace_close(&trace);
+    return length;
+}
+
+static uint32 upper_above(SmtTableSearch *search, Datum value, uint32 to_beat, uint32 *lower)
+{
+    SmtHost *host = &search->host;
+    SmtTrace trace;
+    uint32 upper;
+
+    if (search->query.kind == SMT_WIFI) {
+        SmtWifiTrace scans = smt_open_wifi(host, value);
+
+        smt_check(host, smt_wifi_bounds_above(&search->matcher, &scans, to_beat, lower, &upper));
+        return upper;
+    }
+    smt_open_lazily(&trace, host, &search->shared->toast, value);
+    smt_check(host, smt_bounds_above(&search->matcher, &trace, to_beat, lower, &upper));
+    smt_trace_close(&trace);
+    return upper;
+}
+
+/* Raises the entry's length to the row's, unless that is too short to rank. */
+static void score_row(SmtTableSearch *search, SmtRanked *entry, Datum value, uint32 to_beat)
+{
+    uint32 length = length_above(search, value, Max(to_beat, entry->length));
+
     entry->length = Max(entry->length, length);
     smt_offer_winner(search, entry);
 }
@@ -164,15 +197,9 @@ static void add_to_batch(SmtTableSearch *search, const SmtRanked *lower, uint32 
 
 static void bound_row(SmtTableSearch *search, SmtRanked *entry, Datum value, uint32 to_beat)
 {
-    SmtMatcher *matcher = &search->matcher;
-    SmtTrace trace;
-    uint32 upper;
+    uint32 upper = upper_above(search, value, to_beat,
+                               search->goal.algorithm == SMT_NIST ? &entry->length : NULL);
 
-    smt_open_lazily(&trace, &search->host, &search->shared->toast, value);
-    smt_check(&search->host,
-              smt_bounds_above(matcher, &trace, to_beat,
-                               search->goal.algorithm == SMT_NIST ? &entry->length : NULL, &upper));
-    smt_trace_close(&trace);
     if (entry->length == upper)
         smt_offer_winner(search, entry);
     else

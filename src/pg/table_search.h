@@ -39,6 +39,7 @@ typedef struct {
 SmtTableSearch *smt_new_table_search(MemoryContext context, const SmtGoal *goal, Datum query,
                                      SmtSearchShare *shared);
 
+/* The trace is a wifi_trace if the query is of that kind. */
 void smt_search_row(SmtTableSearch *search, text *device, Datum trace);
 
 /* For an exact score from elsewhere. Copies the name. */

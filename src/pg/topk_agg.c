@@ -82,7 +82,7 @@ static SmtTableSearch *search_for(FunctionCallInfo fcinfo, const SmtGoal *goal, 
     return search;
 }
 
-static Datum step(FunctionCallInfo fcinfo, SmtAlgorithm algorithm)
+static Datum step(FunctionCallInfo fcinfo, SmtAlgorithm algorithm, bool is_wifi_trace)
 {
     /* In a table a round costs nothing, so ST takes one score at a time. */
     SmtGoal goal = {algorithm, smt_count_argument(fcinfo, ARG_K, "k"), 1};
@@ -95,6 +95,7 @@ static Datum step(FunctionCallInfo fcinfo, SmtAlgorithm algorithm)
     }
 
     SmtTableSearch *search = search_for(fcinfo, &goal, PG_GETARG_DATUM(ARG_QUERY));
+    smt_check(&search->host, smt_check_query_fits(&search->query, is_wifi_trace));
     if (!PG_ARGISNULL(ARG_DEVICE) && !PG_ARGISNULL(ARG_TRACE))
         smt_search_row(search, PG_GETARG_TEXT_PP(ARG_DEVICE), PG_GETARG_DATUM(ARG_TRACE));
     end_row(fcinfo, fcinfo->flinfo->fn_extra);
@@ -104,19 +105,37 @@ static Datum step(FunctionCallInfo fcinfo, SmtAlgorithm algorithm)
 PG_FUNCTION_INFO_V1(topk_st_step);
 Datum topk_st_step(PG_FUNCTION_ARGS)
 {
-    return step(fcinfo, SMT_ST);
+    return step(fcinfo, SMT_ST, false);
 }
 
 PG_FUNCTION_INFO_V1(topk_nist_step);
 Datum topk_nist_step(PG_FUNCTION_ARGS)
 {
-    return step(fcinfo, SMT_NIST);
+    return step(fcinfo, SMT_NIST, false);
 }
 
 PG_FUNCTION_INFO_V1(topk_all_step);
 Datum topk_all_step(PG_FUNCTION_ARGS)
 {
-    return step(fcinfo, SMT_ALL);
+    return step(fcinfo, SMT_ALL, false);
+}
+
+PG_FUNCTION_INFO_V1(topk_st_wifi_step);
+Datum topk_st_wifi_step(PG_FUNCTION_ARGS)
+{
+    return step(fcinfo, SMT_ST, true);
+}
+
+PG_FUNCTION_INFO_V1(topk_nist_wifi_step);
+Datum topk_nist_wifi_step(PG_FUNCTION_ARGS)
+{
+    return step(fcinfo, SMT_NIST, true);
+}
+
+PG_FUNCTION_INFO_V1(topk_all_wifi_step);
+Datum topk_all_wifi_step(PG_FUNCTION_ARGS)
+{
+    return step(fcinfo, SMT_ALL, true);
 }
 
 PG_FUNCTION_INFO_V1(topk_serial);

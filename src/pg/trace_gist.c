@@ -116,9 +116,11 @@ Datum trace_gist_consistent(PG_FUNCTION_ARGS)
 {
     const GISTENTRY *entry = (GISTENTRY *)PG_GETARG_POINTER(0);
     bool *recheck = (bool *)PG_GETARG_POINTER(4);
+    const SmtMatcher *matcher = smt_prepared_query(fcinfo, 1);
 
+    smt_check(matcher->host, smt_check_query_fits(matcher->query, false));
     *recheck = true;
-    PG_RETURN_BOOL(smt_may_match(smt_prepared_query(fcinfo, 1), key_of(entry)));
+    PG_RETURN_BOOL(smt_may_match(matcher, key_of(entry)));
 }
 
 PG_FUNCTION_INFO_V1(trace_gist_union);

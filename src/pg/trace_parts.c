@@ -42,20 +42,24 @@ Datum trace_max_gap(PG_FUNCTION_ARGS)
     PG_RETURN_INTERVAL_P(gap);
 }
 
+Datum smt_span_datum(int64 first_time, int64 last_time, bool is_empty)
+{
+    TypeCacheEntry *type = lookup_type_cache(TSTZRANGEOID, TYPECACHE_RANGE_INFO);
+    RangeBound first = {
+        .val = TimestampTzGetDatum(smt_timestamp(first_time)), .inclusive = true, .lower = true};
+    RangeBound last = {.val = TimestampTzGetDatum(smt_timestamp(last_time)), .inclusive = true};
+
+    PG_RETURN_RANGE_P(new_range(type, &first, &last, is_empty));
+}
+
 PG_FUNCTION_INFO_V1(trace_time_span);
 Datum trace_time_span(PG_FUNCTION_ARGS)
 {
     SmtTrace trace = smt_trace_header(PG_GETARG_DATUM(0));
-    TypeCacheEntry *type = lookup_type_cache(TSTZRANGEOID, TYPECACHE_RANGE_INFO);
-    RangeBound first = {.val = TimestampTzGetDatum(smt_timestamp(trace.summary.first_time)),
-                        .inclusive = true,
-                        .lower = true};
-    RangeBound last = {.val = TimestampTzGetDatum(smt_timestamp(trace.summary.last_time)),
-                       .inclusive = true};
 
     if (!trace.timed)
         PG_RETURN_NULL();
-    PG_RETURN_RANGE_P(new_range(type, &first, &last, trace.fix_count == 0));
+    return smt_span_datum(trace.summary.first_time, trace.summary.last_time, trace.fix_count == 0);
 }
 
 static FuncCallContext *start_reading(FunctionCallInfo fcinfo)

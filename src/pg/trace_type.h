@@ -19,6 +19,9 @@ SmtTrace smt_trace_header(Datum value);
 /* Sorts the fixes in place. */
 Datum smt_timed_trace(SmtBuffer *fixes, int64 max_gap);
 
+/* A tstzrange that includes both ends. */
+Datum smt_span_datum(int64 first_time, int64 last_time, bool is_empty);
+
 /* Frees the bytes. */
 Datum smt_trace_datum(SmtBuffer *bytes);
 

@@ -73,7 +73,7 @@ static void errors_say_what_was_expected_and_where(void **state)
         {"TRACE((0 0 2024-01-02T00:00:00Z),(0 0 2024-01-01T00:00:00Z))", "out of order"},
         {"max_gap=0;TRACE()", "a positive max_gap"},
         {"max_gap=nan;TRACE()", "seconds"},
-        {"epsilon=5;speed=3;ROUTE(0 0)", "an option, ROUTE or EXAMPLE at character 11"},
+        {"epsilon=5;speed=3;ROUTE(0 0)", "an option, ROUTE, EXAMPLE or WIFI at character 11"},
         {"epsilon=5;delta=-1;EXAMPLE(0 0)", "a count of fixes"},
         {"epsilon=5;delta=1.5;EXAMPLE(0 0)", "a count of fixes"},
         {"epsilon=5;tolerance=1;EXAMPLE(0 0)", "a point with a time"},

@@ -60,7 +60,8 @@ static uint64_t in_time(const SmtChunk *chunk, int64_t time, int64_t tolerance)
     return smt_bit_range(early, not_late);
 }
 
-static void keep_allowed(const SmtChain *chain, const SmtChunk *chunk, int64_t base, Strip *strip)
+static inline void keep_allowed(const SmtChain *chain, const SmtChunk *chunk, int64_t base,
+                                Strip *strip)
 {
     const SmtQuery *query = chain->matcher->query;
     const SmtRegion *region = &chain->region;
@@ -80,7 +81,20 @@ static void keep_allowed(const SmtChain *chain, const SmtChunk *chunk, int64_t b
     }
 }
 
-/* False if none of the scan's current rows matches. The lap is the number of its first row. */
+/* False if no match is left. The lap is the number of its first row, and base that of masks[0]. */
+static inline bool trim_strip(const SmtChain *chain, const SmtChunk *chunk, int64_t base,
+                              int64_t lap, Strip *strip)
+{
+    keep_allowed(chain, chunk, base, strip);
+    while (strip->first < strip->end && !strip->masks[strip->first])
+        strip->first++;
+    while (strip->first < strip->end && !strip->masks[strip->end - 1])
+        strip->end--;
+    strip->row = lap + base + strip->first - chain->region.first_row;
+    return strip->first < strip->end;
+}
+
+/* False if none of the scan's current rows matches. */
 static bool match_strip(const SmtChain *chain, const SmtChunk *chunk, const SmtRowScan *scan,
                         int64_t lap, Strip *strip)
 {
@@ -93,13 +107,7 @@ static bool match_strip(const SmtChain *chain, const SmtChunk *chunk, const SmtR
         memset(strip->masks, 0, sizeof strip->masks);
     matcher->kernel->match(&matcher->row_boxes[scan->group], scan->rows, &chunk->points,
                            chunk->count, strip->masks);
-    keep_allowed(chain, chunk, base, strip);
-    while (strip->first < strip->end && !strip->masks[strip->first])
-        strip->first++;
-    while (strip->first < strip->end && !strip->masks[strip->end - 1])
-        strip->end--;
-    strip->row = lap + base + strip->first - chain->region.first_row;
-    return strip->first < strip->end;
+    return trim_strip(chain, chunk, base, lap, strip);
 }
 
 static uint64_t reverse_bits(uint64_t bits)
@@ -194,6 +202,23 @@ static void add_strip(Descent *descent, const Strip *strip)
     chain->carry_end = SMT_MAX(chain->carry_end, (uint32_t)descent->next_row);
 }
 
+/* For a chunk of scans. It stays out of line, to leave the loop over points as it is. */
+__attribute__((noinline)) static void add_masks(Descent *descent, const SmtChunk *chunk,
+                                                int64_t first_row, int64_t end_row)
+{
+    const SmtChain *chain = descent->chain;
+    const uint64_t *masks = (const uint64_t *)chain->matcher->masks.data + chunk->first_mask;
+    Strip strip;
+
+    for (int64_t base = first_row; base < end_row; base += SMT_GROUP_SIZE) {
+        strip.first = 0;
+        strip.end = (int)SMT_MIN(end_row - base, SMT_GROUP_SIZE);
+        memcpy(strip.masks, masks + base, (size_t)strip.end * sizeof *masks);
+        if (trim_strip(chain, chunk, base, 0, &strip))
+            add_strip(descent, &strip);
+    }
+}
+
 bool smt_chain_feed(SmtChain *chain, const SmtChunk *chunk)
 {
     SmtMatcher *matcher = chain->matcher;
@@ -205,7 +230,9 @@ bool smt_chain_feed(SmtChain *chain, const SmtChunk *chunk)
     Strip strip;
 
     smt_buffer_clear(waiting);
-    for (int64_t lap = 0; lap < end_row; lap += matcher->rows) {
+    if (matcher->query->kind == SMT_WIFI)
+        add_masks(&descent, chunk, first_row, end_row);
+    for (int64_t lap = 0; matcher->query->kind != SMT_WIFI && lap < end_row; lap += matcher->rows) {
         SmtRowScan scan = smt_scan_rows(matcher, &chunk->summary, first_row - lap, end_row - lap);
 
         while (smt_next_rows(&scan)) {

@@ -9,6 +9,7 @@ typedef struct {
     SmtSummary summary;
     int64_t first_column;
     uint32_t count;
+    uint32_t first_mask; /* scans have no points: their matches lie here in matcher->masks */
     SmtPointGroup points;
     int64_t time[SMT_GROUP_SIZE];
     double place[SMT_GROUP_SIZE]; /* in the trip: 2.5 is halfway from its third fix to the next */
@@ -65,7 +66,8 @@ typedef struct {
 
 SmtChain smt_chain_start(SmtMatcher *matcher, const SmtRegion *region, SmtDirection direction);
 
-/* Takes the chunks in the chain's direction. Those that match nothing may be left out. */
+/* Takes the chunks in the chain's direction. Those that match nothing may be left out. Chunks of
+ * scans go forward only. */
 bool smt_chain_feed(SmtChain *chain, const SmtChunk *chunk);
 
 static inline uint32_t smt_chain_gain(const SmtChain *chain, int64_t row)

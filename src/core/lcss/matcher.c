@@ -40,7 +40,8 @@ bool smt_matcher_init(SmtMatcher *matcher, const SmtQuery *query, const SmtKerne
                             .rows = smt_query_size(query),
                             .strips = {.host = host},
                             .pieces = {.host = host},
-                            .chunks = {.host = host}};
+                            .chunks = {.host = host},
+                            .masks = {.host = host}};
     matcher->row_boxes =
         smt_allocate(host, words + smt_words((uint32_t)words), sizeof *matcher->row_boxes);
     matcher->seen = smt_allocate(host, 3 * words, sizeof *matcher->seen);
@@ -49,7 +50,8 @@ bool smt_matcher_init(SmtMatcher *matcher, const SmtQuery *query, const SmtKerne
     matcher->group_boxes = matcher->row_boxes + words;
     matcher->carries[0] = matcher->seen + words;
     matcher->carries[1] = matcher->seen + 2 * words;
-    return place_boxes(matcher);
+    return query->kind == SMT_WIFI ? smt_wifi_rows_init(&matcher->wifi, query)
+                                   : place_boxes(matcher);
 }
 
 void smt_matcher_release_scratch(SmtMatcher *matcher)
@@ -57,12 +59,14 @@ void smt_matcher_release_scratch(SmtMatcher *matcher)
     smt_buffer_free(&matcher->strips);
     smt_buffer_free(&matcher->pieces);
     smt_buffer_free(&matcher->chunks);
+    smt_buffer_free(&matcher->masks);
 }
 
 void smt_matcher_free(SmtMatcher *matcher)
 {
     smt_free(matcher->host, matcher->row_boxes);
     smt_free(matcher->host, matcher->seen);
+    smt_wifi_rows_free(&matcher->wifi);
     smt_matcher_release_scratch(matcher);
     *matcher = (SmtMatcher){0};
 }

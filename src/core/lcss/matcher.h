@@ -6,7 +6,7 @@
 #define SMT_MATCHER_H
 
 #include "core/kernel/kernel.h"
-#include "core/query/query.h"
+#include "core/wifi/wifi_rows.h"
 
 typedef struct {
     SmtHost *host;
@@ -24,6 +24,10 @@ typedef struct {
     SmtBuffer strips;
     SmtBuffer pieces;
     SmtBuffer chunks;
+
+    /* A Wi-Fi query has no boxes. */
+    SmtWifiRows wifi;
+    SmtBuffer masks; /* scratch: the matches of its chunks, a uint64_t for each row */
 } SmtMatcher;
 
 /* The query must outlive the matcher. Free it whether this fails or not. */

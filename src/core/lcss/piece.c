@@ -112,9 +112,11 @@ static bool check_times(const SmtQuery *query, const SmtTrace *trace)
 
 SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_beat)
 {
-    SmtPieceScan scan = {matcher, trace, to_beat, .failed = !check_times(matcher->query, trace)};
+    SmtPieceScan scan = {matcher, trace, to_beat,
+                         .failed = !smt_check_query_fits(matcher->query, false) ||
+                                   !check_times(matcher->query, trace)};
 
-    if (!may_beat(&scan, &trace->summary))
+    if (scan.failed || !may_beat(&scan, &trace->summary))
         scan.next_trip = trace->trip_count;
     return scan;
 }

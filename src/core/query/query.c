@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "core/wifi/wifi_query.h"
+
 #define FLAG_LOOP 0x01
 #define FLAG_ANCHORED 0x02
 
@@ -12,6 +14,7 @@ SmtQuery smt_new_query(SmtHost *host, SmtQueryKind kind, double epsilon)
                       .kind = kind,
                       .epsilon = epsilon,
                       .points = {.host = host},
+                      .signals = {.host = host},
                       .delta = SMT_UNLIMITED,
                       .tolerance = SMT_UNLIMITED,
                       .window = smt_open_window(host)};
@@ -20,6 +23,7 @@ SmtQuery smt_new_query(SmtHost *host, SmtQueryKind kind, double epsilon)
 void smt_query_free(SmtQuery *query)
 {
     smt_buffer_free(&query->points);
+    smt_buffer_free(&query->signals);
     smt_buffer_free(&query->window.shifts);
 }
 
@@ -39,6 +43,16 @@ bool smt_check_query_size(SmtHost *host, size_t points)
     return smt_fail(host, SMT_ERROR_LIMIT, "Take one trip as the example: see trips().",
                     "a query cannot have more than %d points, got %zu", SMT_MAX_QUERY_POINTS,
                     points);
+}
+
+bool smt_check_query_fits(const SmtQuery *query, bool is_wifi_trace)
+{
+    return (query->kind == SMT_WIFI) == is_wifi_trace ||
+           smt_fail(query->host, SMT_ERROR_ARGUMENT,
+                    "wifi_query searches a wifi_trace, and route_query and trace_query a trace.",
+                    "the query has %s, but the trace has %s",
+                    is_wifi_trace ? "positions" : "Wi-Fi scans",
+                    is_wifi_trace ? "Wi-Fi scans" : "positions");
 }
 
 bool smt_query_set_example(SmtQuery *query, SmtTrace *example)
@@ -77,7 +91,7 @@ static bool check_options(const SmtQuery *query)
         "A route has a length and may be a loop. An example takes delta, anchored and tolerance.";
     SmtHost *host = query->host;
 
-    if (query->kind == SMT_EXAMPLE) {
+    if (query->kind != SMT_ROUTE) {
         if (query->loop || query->length != 0)
             return smt_fail(host, SMT_ERROR_ARGUMENT, hint, "an example has a route's options");
         if (query->delta < SMT_UNLIMITED || query->delta > INT32_MAX)
@@ -100,9 +114,13 @@ static bool check_options(const SmtQuery *query)
 
 bool smt_query_normalise(SmtQuery *query)
 {
-    if (query->points.failed || !smt_check_epsilon(query->host, query->epsilon) ||
-        !normalise_points(query) || !check_options(query) ||
-        !smt_window_normalise(query->host, &query->window))
+    bool has_points = query->kind == SMT_WIFI
+                          ? smt_check_wifi_query(query)
+                          : !query->points.failed &&
+                                smt_check_epsilon(query->host, query->epsilon) &&
+                                normalise_points(query);
+
+    if (!has_points || !check_options(query) || !smt_window_normalise(query->host, &query->window))
         return false;
     if (query->delta == SMT_UNLIMITED)
         query->anchored = false;
@@ -168,6 +186,10 @@ void smt_put_query(SmtBuffer *buffer, const SmtQuery *query)
     }
     put_window(buffer, query);
     smt_put_varint(buffer, count);
+    if (query->kind == SMT_WIFI) {
+        smt_put_query_scans(buffer, query);
+        return;
+    }
     for (uint32_t i = 0; i < count; i += SMT_BLOCK_FIXES) {
         if (timed)
             smt_put_signed(buffer, points[i].time);
@@ -198,8 +220,9 @@ bool smt_query_decode(SmtHost *host, const void *bytes, size_t size, SmtQuery *q
     uint64_t kind = smt_get_fixed(&reader, 1);
     uint64_t flags = smt_get_fixed(&reader, 1);
 
-    *query =
-        smt_new_query(host, kind == SMT_ROUTE ? SMT_ROUTE : SMT_EXAMPLE, smt_get_double(&reader));
+    *query = smt_new_query(host,
+                           kind == SMT_ROUTE || kind == SMT_WIFI ? (SmtQueryKind)kind : SMT_EXAMPLE,
+                           smt_get_double(&reader));
     if (!reader.failed && version != SMT_QUERY_VERSION)
         return smt_fail(host, SMT_ERROR_MALFORMED,
                         "A newer smarttrace may have written it, or it is not a query.",
@@ -215,7 +238,9 @@ bool smt_query_decode(SmtHost *host, const void *bytes, size_t size, SmtQuery *q
     get_window(&reader, query);
 
     uint64_t count = smt_get_varint(&reader);
-    if (count <= SMT_MAX_QUERY_POINTS)
+    if (kind == SMT_WIFI && !smt_get_query_scans(&reader, query, count))
+        return false;
+    if (kind != SMT_WIFI && count <= SMT_MAX_QUERY_POINTS)
         get_points(&reader, query, (uint32_t)count);
     if (reader.failed || reader.at != reader.end || count > SMT_MAX_QUERY_POINTS ||
         kind != query->kind || flags > (FLAG_LOOP | FLAG_ANCHORED))

@@ -18,7 +18,8 @@
 
 typedef enum {
     SMT_ROUTE = 1,
-    SMT_EXAMPLE = 2
+    SMT_EXAMPLE = 2,
+    SMT_WIFI = 3
 } SmtQueryKind;
 
 typedef struct {
@@ -26,6 +27,10 @@ typedef struct {
     SmtQueryKind kind;
     double epsilon;
     SmtBuffer points; /* SmtFix; their times count only with a tolerance */
+
+    /* A Wi-Fi query has these in place of points. */
+    SmtBuffer signals; /* SmtSignal in order, each with the number of its scan for a time */
+    uint32_t scan_count;
 
     double length; /* a route's, in metres */
     bool loop;
@@ -45,7 +50,8 @@ static inline const SmtFix *smt_query_points(const SmtQuery *query)
 
 static inline uint32_t smt_query_size(const SmtQuery *query)
 {
-    return (uint32_t)(query->points.size / sizeof(SmtFix));
+    return query->kind == SMT_WIFI ? query->scan_count
+                                   : (uint32_t)(query->points.size / sizeof(SmtFix));
 }
 
 /* The shortest chain whose score, rounded as scores are, reaches one from 0 to 1. */
@@ -57,6 +63,9 @@ void smt_query_free(SmtQuery *query);
 
 bool smt_check_epsilon(SmtHost *host, double epsilon);
 bool smt_check_query_size(SmtHost *host, size_t points);
+
+/* Refuses to compare positions with scans. */
+bool smt_check_query_fits(const SmtQuery *query, bool is_wifi_trace);
 
 /* Places a point every epsilon metres along a line. */
 bool smt_query_set_route(SmtQuery *query, const SmtFix *vertices, size_t count);

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "core/text/text.h"
-#include "core/text/tokens.h"
+#include "core/text/wifi_text.h"
 
 void smt_put_window_text(SmtBuffer *buffer, const SmtQuery *query)
 {
@@ -52,6 +52,8 @@ bool smt_put_query_text(SmtBuffer *buffer, const SmtQuery *query)
         smt_put_decimal(buffer, query->tolerance, 3);
     }
     smt_put_window_text(buffer, query);
+    if (query->kind == SMT_WIFI)
+        return smt_put_query_scans_text(buffer, query);
     smt_put_string(buffer, query->kind == SMT_ROUTE ? ";ROUTE" : ";EXAMPLE");
     for (uint32_t i = 0; i < smt_query_size(query); i++) {
         smt_put_string(buffer, i == 0 ? "(" : ",");
@@ -123,7 +125,7 @@ static bool scan_option(SmtScanner *scanner, SmtQuery *query)
     else if (smt_accept(scanner, "anchored"))
         query->anchored = true;
     else
-        return smt_expected(scanner, "an option, ROUTE or EXAMPLE");
+        return smt_expected(scanner, "an option, ROUTE, EXAMPLE or WIFI");
     return true;
 }
 
@@ -155,9 +157,14 @@ bool smt_parse_query(SmtHost *host, const char *text, SmtQuery *query)
             query->kind = SMT_EXAMPLE;
             break;
         }
+        if (smt_accept(&scanner, "WIFI")) {
+            query->kind = SMT_WIFI;
+            break;
+        }
         if (!scan_option(&scanner, query) || !smt_scan_token(&scanner, ";"))
             return false;
     }
-    return smt_scan_token(&scanner, "(") && scan_points(&scanner, query) &&
+    return smt_scan_token(&scanner, "(") &&
+           (query->kind == SMT_WIFI ? smt_scan_query_scans : scan_points)(&scanner, query) &&
            smt_scan_end(&scanner) && smt_query_normalise(query);
 }

@@ -11,14 +11,14 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-static void skip_blanks(SmtScanner *scanner)
+void smt_skip_blanks(SmtScanner *scanner)
 {
     scanner->at += strspn(scanner->at, " \t\r\n");
 }
 
 bool smt_accept(SmtScanner *scanner, const char *token)
 {
-    skip_blanks(scanner);
+    smt_skip_blanks(scanner);
     if (strncasecmp(scanner->at, token, strlen(token)) != 0)
         return false;
     scanner->at += strlen(token);
@@ -49,7 +49,7 @@ bool smt_scan_token(SmtScanner *scanner, const char *token)
 
 bool smt_scan_end(SmtScanner *scanner)
 {
-    skip_blanks(scanner);
+    smt_skip_blanks(scanner);
     return *scanner->at == '\0' || smt_expected(scanner, "the end");
 }
 
@@ -150,7 +150,7 @@ bool smt_scan_point(SmtScanner *scanner, SmtFix *point, bool *timed)
     if (!smt_scan_number(scanner, &lon) || !smt_scan_number(scanner, &lat) ||
         !smt_fix_set_degrees(scanner->host, point, lon, lat))
         return false;
-    skip_blanks(scanner);
+    smt_skip_blanks(scanner);
     point->time = 0;
     *timed = is_digit(*scanner->at);
     return !*timed || smt_scan_time(scanner, &point->time);

@@ -12,6 +12,8 @@ typedef struct {
     const char *at;
 } SmtScanner;
 
+void smt_skip_blanks(SmtScanner *scanner);
+
 /* Moves past blanks, and past a token if that comes next, in either case. */
 bool smt_accept(SmtScanner *scanner, const char *token);
 

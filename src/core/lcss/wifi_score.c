@@ -1,0 +1,195 @@
+/* A block of scans is a chunk whose matches are worked out before the chain sees it. */
+#include "core/lcss/wifi_score.h"
+
+#include "core/lcss/align.h"
+
+/* The search for an offset holds a piece's chunks and matches. */
+#define MAX_HELD_BYTES (256 << 20)
+
+/* Goes through runs: the scans of one block that lie in one stretch of the window. */
+typedef struct {
+    const SmtWindow *window;
+    SmtWifiTrace rest;
+    SmtWifiBlock block;
+    SmtSpan span;
+
+    bool has_run;
+    bool starts_piece;
+    uint32_t first;
+    uint32_t end;
+} Runs;
+
+static int64_t time_of(const Runs *runs, uint32_t scan)
+{
+    return smt_scan_time_at(&runs->block, scan);
+}
+
+static void next_run(Runs *runs)
+{
+    runs->starts_piece = !runs->has_run;
+    for (runs->first = runs->end;; runs->first++) {
+        if (runs->first == runs->block.scan_count) {
+            runs->has_run = smt_next_wifi_block(&runs->rest, &runs->block);
+            if (!runs->has_run)
+                return;
+            runs->starts_piece |= runs->block.starts_trip;
+            runs->first = 0;
+        }
+        if (time_of(runs, runs->first) >= runs->span.end) {
+            runs->span = smt_window_next(runs->window, time_of(runs, runs->first));
+            runs->starts_piece = true;
+        }
+        if (time_of(runs, runs->first) >= runs->span.start)
+            break;
+    }
+    runs->end = runs->first + 1;
+    while (runs->end < runs->block.scan_count && time_of(runs, runs->end) < runs->span.end)
+        runs->end++;
+}
+
+/* Adds the run's matches to matcher->masks, unless it has none, which leaves the chunk empty. */
+static bool match_run(SmtMatcher *matcher, const Runs *runs, SmtPrecision precision,
+                      SmtChunk *chunk)
+{
+    size_t held = matcher->masks.size;
+    uint64_t *masks = smt_buffer_extend(&matcher->masks, matcher->rows * sizeof *masks);
+    uint64_t any = 0;
+
+    if (!masks || !smt_match_block(&matcher->wifi, runs->rest.host, runs->block, precision, masks))
+        return false;
+    for (uint32_t row = 0; row < matcher->rows; row++) {
+        masks[row] = (masks[row] & smt_bit_range(runs->first, runs->end)) >> runs->first;
+        any |= masks[row];
+    }
+    chunk->first_mask = (uint32_t)(held / sizeof *masks);
+    chunk->count = any ? runs->end - runs->first : 0;
+    if (!any)
+        matcher->masks.size = held;
+    return true;
+}
+
+static bool hold_chunk(SmtMatcher *matcher, const SmtChunk *chunk)
+{
+    if (matcher->chunks.size + matcher->masks.size > MAX_HELD_BYTES)
+        return smt_fail(matcher->host, SMT_ERROR_LIMIT, "Leave delta out, or add a time window.",
+                        "too many scans of one trip match to search for the best offset");
+    smt_put_bytes(&matcher->chunks, chunk, sizeof *chunk);
+    return !matcher->chunks.failed;
+}
+
+typedef enum {
+    UPPER,
+    LOWER,
+    EXACT
+} Measure;
+
+/* Measures the piece that starts at the current run, and moves past it. */
+static bool measure_piece(SmtMatcher *matcher, Runs *runs, Measure measure, SmtAlignment *best)
+{
+    bool needs_offset = measure != UPPER && matcher->query->delta != SMT_UNLIMITED;
+    SmtRegion region = smt_whole_region(matcher);
+    SmtChain chain = smt_chain_start(matcher, &region, SMT_FORWARD);
+    SmtChunk chunk = {0};
+
+    smt_buffer_clear(&matcher->chunks);
+    do {
+        if (matcher->chunks.size == 0)
+            smt_buffer_clear(&matcher->masks);
+        if (!match_run(matcher, runs, measure == UPPER ? SMT_BY_ENVELOPE : SMT_BY_LEVELS, &chunk))
+            return false;
+        if (chunk.count > 0 &&
+            !(needs_offset ? hold_chunk(matcher, &chunk) : smt_chain_feed(&chain, &chunk)))
+            return false;
+        chunk.first_column += runs->end - runs->first;
+        next_run(runs);
+    } while (runs->has_run && !runs->starts_piece);
+    best->length = SMT_MAX(best->length, chain.length);
+    return !runs->rest.blocks.failed &&
+           (matcher->chunks.size == 0 || smt_align_offset(matcher, measure == LOWER, best));
+}
+
+/* Finds the pieces whose upper bound is above a length, in time order. */
+typedef struct {
+    SmtMatcher *matcher;
+    Runs runs;
+    bool failed;
+    Runs piece; /* at its first run */
+    uint32_t upper;
+} Pieces;
+
+static Pieces scan_pieces(SmtMatcher *matcher, const SmtWifiTrace *trace)
+{
+    Pieces pieces = {
+        .matcher = matcher,
+        .runs = {.window = &matcher->query->window, .rest = *trace, .span.end = INT64_MIN},
+        .failed = !smt_check_query_fits(matcher->query, true)};
+
+    if (!pieces.failed) {
+        next_run(&pieces.runs);
+        pieces.failed = pieces.runs.rest.blocks.failed;
+    }
+    return pieces;
+}
+
+static bool next_piece(Pieces *pieces, uint32_t to_beat)
+{
+    while (!pieces->failed && pieces->runs.has_run && to_beat < pieces->matcher->rows) {
+        SmtAlignment bound = {0};
+
+        pieces->piece = pieces->runs;
+        pieces->failed = !measure_piece(pieces->matcher, &pieces->runs, UPPER, &bound);
+        pieces->upper = bound.length;
+        if (pieces->upper > to_beat)
+            return !pieces->failed;
+    }
+    return false;
+}
+
+bool smt_wifi_score_above(SmtMatcher *matcher, const SmtWifiTrace *trace, uint32_t to_beat,
+                          uint32_t *length)
+{
+    Pieces pieces = scan_pieces(matcher, trace);
+    SmtAlignment best = {.length = to_beat};
+
+    while (next_piece(&pieces, best.length))
+        pieces.failed = !measure_piece(matcher, &pieces.piece, EXACT, &best);
+    *length = best.length > to_beat ? best.length : 0;
+    return !pieces.failed;
+}
+
+bool smt_wifi_bounds_above(SmtMatcher *matcher, const SmtWifiTrace *trace, uint32_t to_beat,
+                           uint32_t *lower, uint32_t *upper)
+{
+    Pieces pieces = scan_pieces(matcher, trace);
+    SmtAlignment alignment = {0};
+    Runs favourite = {0};
+
+    for (*upper = 0; next_piece(&pieces, SMT_MAX(to_beat, *upper)); *upper = pieces.upper)
+        favourite = pieces.piece;
+    if (pieces.failed || !lower)
+        return !pieces.failed;
+
+    bool done = !favourite.has_run || measure_piece(matcher, &favourite, LOWER, &alignment);
+    *lower = alignment.length;
+    return done;
+}
+
+bool smt_wifi_count_days(SmtMatcher *matcher, const SmtWifiTrace *trace, uint32_t length,
+                         uint32_t enough, uint32_t *days)
+{
+    Pieces pieces = scan_pieces(matcher, trace);
+    Runs *piece = &pieces.piece;
+    int64_t counted = INT64_MIN;
+
+    for (*days = 0; *days < enough && next_piece(&pieces, length - 1);) {
+        int64_t day = smt_window_day(piece->window, time_of(piece, piece->first));
+        SmtAlignment best = {.length = length - 1};
+
+        pieces.failed = day > counted && !measure_piece(matcher, piece, EXACT, &best);
+        if (best.length >= length) {
+            counted = day;
+            ++*days;
+        }
+    }
+    return !pieces.failed;
+}

@@ -1,0 +1,31 @@
+/* The scans of a Wi-Fi query, and the rule by which one matches. See docs/indoors.md. */
+#ifndef SMT_WIFI_QUERY_H
+#define SMT_WIFI_QUERY_H
+
+#include "core/query/query.h"
+#include "core/wifi/wifi_trace.h"
+
+/* A query scan keeps its strongest access points. */
+#define SMT_QUERY_SIGNALS 40
+
+/* Over an hour of walking. A phone compares each with every other before it answers. */
+#define SMT_MAX_QUERY_SCANS 2000
+
+#define SMT_MAX_DECIBELS 100
+
+bool smt_check_decibels(SmtHost *host, double epsilon);
+
+bool smt_query_add_scan(SmtQuery *query, SmtScan scan);
+bool smt_query_set_scans(SmtQuery *query, const SmtWifiTrace *example);
+
+/* Parts of smt_query_normalise, smt_put_query and smt_query_decode. */
+bool smt_check_wifi_query(const SmtQuery *query);
+void smt_put_query_scans(SmtBuffer *buffer, const SmtQuery *query);
+bool smt_get_query_scans(SmtReader *reader, SmtQuery *query, uint64_t count);
+
+/* A match needs the differences of so many signals to add up to less than this. */
+uint32_t smt_difference_limit(const SmtQuery *query, size_t signals);
+
+bool smt_scans_match(const SmtQuery *query, SmtScan of_query, SmtScan other);
+
+#endif
