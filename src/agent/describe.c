@@ -2,6 +2,7 @@
 
 #include "core/load/marks.h"
 #include "core/text/text.h"
+#include "core/wifi/signal.h"
 
 static void put_place(SmtBuffer *text, const char *word, const SmtFix *point)
 {
@@ -10,7 +11,7 @@ static void put_place(SmtBuffer *text, const char *word, const SmtFix *point)
 }
 
 /* All is taken from the points, as the length that a query states is the asker's word. */
-void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const SmtQuery *query)
+static void describe_points(SmtBuffer *text, const SmtQuery *query)
 {
     const SmtFix *points = smt_query_points(query);
     uint32_t count = smt_query_size(query);
@@ -18,6 +19,38 @@ void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const Smt
 
     for (uint32_t i = 1; i < count; i++)
         metres += smt_step_metres(&points[i - 1], &points[i]);
+    smt_put_format(text, " %s of %.0f m", query->kind == SMT_ROUTE ? "a route" : "an example",
+                   metres);
+    put_place(text, "from", &points[0]);
+    put_place(text, "by", &points[count / 2]);
+    put_place(text, "to", &points[count - 1]);
+    smt_put_format(text, ", within %g m", query->epsilon);
+    if (query->tolerance != SMT_UNLIMITED)
+        smt_put_format(text, " and %g s", (double)query->tolerance / 1000);
+}
+
+static void describe_scans(SmtBuffer *text, const SmtQuery *query)
+{
+    int64_t last = query->scan_count - 1;
+
+    smt_put_format(text, " an example of %u Wi-Fi scan%s", query->scan_count, last > 0 ? "s" : "");
+    for (SmtScan scan = {0}; smt_next_scan(&query->signals, &scan);) {
+        int64_t number = scan.signals->time;
+
+        if (number != 0 && number != last / 2 && number != last)
+            continue;
+
+        SmtLandmarks place = smt_landmarks(scan);
+        smt_put_string(text, number == 0 ? " from " : number == last ? " to " : " by ");
+        smt_put_bssid(text, &place.signals->bssid);
+    }
+    smt_put_format(text, ", within %g dB", query->epsilon);
+}
+
+void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const SmtQuery *query)
+{
+    uint32_t count = smt_query_size(query);
+
     if (request->verb == SMT_LOAD)
         smt_put_string(text, "stretches ridden of");
     else if (request->verb != SMT_COUNT)
@@ -27,14 +60,7 @@ void smt_describe_question(SmtBuffer *text, const SmtMessage *request, const Smt
                        request->count.days == 1 ? "" : "s",
                        request->count.length > count ? "over " : "",
                        100.0 * SMT_MIN(request->count.length, count) / count);
-    smt_put_format(text, " %s of %.0f m", query->kind == SMT_ROUTE ? "a route" : "an example",
-                   metres);
-    put_place(text, "from", &points[0]);
-    put_place(text, "by", &points[count / 2]);
-    put_place(text, "to", &points[count - 1]);
-    smt_put_format(text, ", within %g m", query->epsilon);
-    if (query->tolerance != SMT_UNLIMITED)
-        smt_put_format(text, " and %g s", (double)query->tolerance / 1000);
+    (query->kind == SMT_WIFI ? describe_scans : describe_points)(text, query);
     smt_put_window_text(text, query);
 }
 

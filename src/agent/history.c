@@ -1,9 +1,13 @@
 #include "agent/history.h"
 
+#include "agent/scans.h"
+#include "core/privacy/indoors.h"
+
 typedef struct {
     SmtStore *store;
     SmtConcealment concealment;
     SmtBuilder visible;
+    SmtZoneTimes times;
     bool failed;
 } Loading;
 
@@ -36,18 +40,26 @@ static bool conceal_part(SmtBuffer *part, void *context)
            smt_conceal(&trace, &loading->concealment, &loading->visible) && !loading->failed;
 }
 
+static void start_loading(Loading *loading, SmtStore *store, const SmtBuffer *zones,
+                          double trip_ends)
+{
+    *loading = (Loading){.store = store,
+                         .concealment = {.zones = (const SmtZone *)zones->data,
+                                         .zone_count = zones->size / sizeof(SmtZone),
+                                         .ends = {trip_ends, {.host = zones->host}},
+                                         .draw = draw,
+                                         .context = loading},
+                         .times = {.spans.host = zones->host, .latest = INT64_MIN}};
+}
+
 /* Part by part, so that the history is not in memory twice. */
 bool smt_load_visible_history(SmtStore *store, const SmtPolicy *policy, const SmtBuffer *zones,
                               SmtBuffer *visible)
 {
-    Loading loading = {.store = store,
-                       .concealment = {.zones = (const SmtZone *)zones->data,
-                                       .zone_count = zones->size / sizeof(SmtZone),
-                                       .ends = {policy->trip_ends, {.host = zones->host}},
-                                       .draw = draw,
-                                       .context = &loading}};
+    Loading loading;
     SmtPlaces *ends = &loading.concealment.ends;
 
+    start_loading(&loading, store, zones, policy->trip_ends);
     if (zones->size == 0 && ends->radius == 0)
         return smt_store_load(store, visible);
     *visible = (SmtBuffer){.host = zones->host};
@@ -60,5 +72,34 @@ bool smt_load_visible_history(SmtStore *store, const SmtPolicy *policy, const Sm
         smt_builder_finish(&loading.visible, visible);
     smt_builder_free(&loading.visible);
     smt_buffer_free(&ends->cells);
+    return loaded;
+}
+
+static bool time_part(SmtBuffer *part, void *context)
+{
+    Loading *loading = context;
+    SmtTrace trace;
+
+    return smt_trace_open(&trace, part->host, part->data, part->size) &&
+           smt_add_zone_times(&trace, &loading->concealment, &loading->times) && !loading->failed;
+}
+
+bool smt_load_visible_scans(SmtStore *store, const SmtPolicy *policy, const SmtBuffer *zones,
+                            const SmtBuffer *networks, SmtBuffer *visible)
+{
+    Loading loading;
+    SmtHiddenScans hidden = {networks, &loading.times.spans, policy->trip_ends > 0};
+    SmtBuffer all;
+    SmtWifiTrace scans;
+
+    start_loading(&loading, store, zones, 0);
+
+    bool loaded = smt_store_load_scans(store, &all) &&
+                  smt_wifi_open(&scans, zones->host, all.data, all.size) &&
+                  (zones->size == 0 || scans.scan_count == 0 ||
+                   smt_store_load_parts(store, SMT_PART_FIXES, time_part, &loading)) &&
+                  smt_conceal_scans(&scans, &hidden, visible);
+    smt_buffer_free(&all);
+    smt_buffer_free(&loading.times.spans);
     return loaded;
 }

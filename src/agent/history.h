@@ -9,4 +9,8 @@
 bool smt_load_visible_history(SmtStore *store, const SmtPolicy *policy, const SmtBuffer *zones,
                               SmtBuffer *visible);
 
+/* Alike, a stored wifi_trace without the networks too, an array of SmtBssid. */
+bool smt_load_visible_scans(SmtStore *store, const SmtPolicy *policy, const SmtBuffer *zones,
+                            const SmtBuffer *networks, SmtBuffer *visible);
+
 #endif

@@ -356,7 +356,10 @@ static bool find_expired(SmtBuffer *part, void *context)
 bool smt_store_oldest(SmtStore *store, int64_t *time)
 {
     *time = INT64_MAX;
-    return smt_sql_integer(store, "SELECT first_time FROM pages ORDER BY 1 LIMIT 1", 0, time);
+    return smt_sql_integer(store,
+                           "SELECT first_time FROM pages UNION ALL SELECT time FROM scans "
+                           "ORDER BY 1 LIMIT 1",
+                           0, time);
 }
 
 bool smt_store_expire(SmtStore *store, int64_t time, size_t *erased)

@@ -3,6 +3,7 @@
 #include "agent/clock.h"
 #include "core/lcss/match.h"
 #include "core/lcss/score.h"
+#include "core/lcss/wifi_score.h"
 #include "core/load/marks.h"
 
 #define MAX_QUESTIONS 256
@@ -38,6 +39,35 @@ void smt_end_work(const SmtHost *working, SmtHost *host)
         smt_set_error(host, working->status, NULL, "%s", working->message);
 }
 
+/* Only the one that the query is about is open. */
+typedef struct {
+    bool is_wifi;
+    SmtTrace trace;
+    SmtWifiTrace scans;
+} History;
+
+static bool open_history(SmtSubject subject, const SmtQuery *query, History *history)
+{
+    *history = (History){.is_wifi = query->kind == SMT_WIFI};
+    if (!history->is_wifi)
+        return smt_trace_open(&history->trace, query->host, subject.history->data,
+                              subject.history->size);
+    return subject.scans->size == 0 ||
+           smt_wifi_open(&history->scans, query->host, subject.scans->data, subject.scans->size);
+}
+
+static bool find_bounds(SmtMatcher *matcher, History *history, uint32_t *lower, uint32_t *upper)
+{
+    return history->is_wifi ? smt_wifi_bounds_above(matcher, &history->scans, 0, lower, upper)
+                            : smt_bounds(matcher, &history->trace, lower, upper);
+}
+
+static bool find_length(SmtMatcher *matcher, History *history, uint32_t *length)
+{
+    return history->is_wifi ? smt_wifi_score_above(matcher, &history->scans, 0, length)
+                            : smt_score(matcher, &history->trace, length);
+}
+
 static bool find_part(SmtMatcher *matcher, SmtTrace *trace, SmtQuestion *question, uint32_t *length)
 {
     SmtMatch match;
@@ -55,7 +85,7 @@ static bool find_part(SmtMatcher *matcher, SmtTrace *trace, SmtQuestion *questio
  * A phone below the floor must look like one that was never there, in its bounds too. So where
  * they leave that open, it takes the score to tell.
  */
-static bool measure(SmtMatcher *matcher, SmtTrace *trace, uint32_t floor, unsigned wanted,
+static bool measure(SmtMatcher *matcher, History *history, uint32_t floor, unsigned wanted,
                     SmtQuestion *question)
 {
     uint32_t lower = 0;
@@ -63,14 +93,14 @@ static bool measure(SmtMatcher *matcher, SmtTrace *trace, uint32_t floor, unsign
     bool is_exact = wanted & (SMT_HAS_LENGTH | SMT_HAS_PART) || question->is_resumed;
 
     if (!is_exact) {
-        if (!smt_bounds(matcher, trace, wanted & SMT_HAS_LOWER || floor > 0 ? &lower : NULL,
-                        &upper))
+        if (!find_bounds(matcher, history, wanted & SMT_HAS_LOWER || floor > 0 ? &lower : NULL,
+                         &upper))
             return false;
         is_exact = lower < floor && floor <= upper;
     }
     if (is_exact) {
-        if (!(wanted & SMT_HAS_PART ? find_part(matcher, trace, question, &upper)
-                                    : smt_score(matcher, trace, &upper)))
+        if (!(wanted & SMT_HAS_PART ? find_part(matcher, &history->trace, question, &upper)
+                                    : find_length(matcher, history, &upper)))
             return false;
         lower = upper;
     }
@@ -96,13 +126,13 @@ void smt_work_out(SmtSubject subject, SmtQuestion *question, unsigned wanted)
     SmtHost host = smt_working_host(&budget);
     SmtMatcher matcher = {0};
     SmtQuery query;
-    SmtTrace trace;
+    History history;
     bool parsed = smt_parse_request_body(&host, question->bytes.data, question->bytes.size, &query);
 
     question->failed =
         !parsed || !smt_matcher_init(&matcher, &query, smt_kernel(0)) ||
-        !smt_trace_open(&trace, &host, subject.history->data, subject.history->size) ||
-        !measure(&matcher, &trace, smt_floor_length(subject.policy, &query), wanted, question);
+        !open_history(subject, &query, &history) ||
+        !measure(&matcher, &history, smt_floor_length(subject.policy, &query), wanted, question);
     question->reason = parsed ? SMT_FAILED : SMT_BAD_REQUEST;
     smt_matcher_free(&matcher);
     smt_query_free(&query);
@@ -120,11 +150,14 @@ bool smt_work_out_ride(SmtSubject subject, const SmtQuery *query, SmtThreshold t
                        bool *rides)
 {
     SmtMatcher matcher = {0};
-    SmtTrace trace;
+    History history;
     uint32_t days = 0;
     bool done = smt_matcher_init(&matcher, query, smt_kernel(0)) &&
-                smt_trace_open(&trace, query->host, subject.history->data, subject.history->size) &&
-                smt_count_days(&matcher, &trace, threshold.length, threshold.days, &days);
+                open_history(subject, query, &history) &&
+                (history.is_wifi ? smt_wifi_count_days(&matcher, &history.scans, threshold.length,
+                                                       threshold.days, &days)
+                                 : smt_count_days(&matcher, &history.trace, threshold.length,
+                                                  threshold.days, &days));
 
     smt_matcher_free(&matcher);
     *rides = days >= threshold.days;

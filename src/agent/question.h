@@ -20,6 +20,7 @@ typedef struct {
     SmtReason reason;
     uint32_t lower; /* both are the length once that is known, and bound it before */
     uint32_t upper;
+    bool is_wifi; /* scans never leave a phone */
     bool may_retrieve;
 
     /* The request's body while there is more to work out, and then the matched part. */
@@ -38,6 +39,7 @@ typedef struct {
     SmtHost *host;
     const SmtPolicy *policy;
     const SmtBuffer *history;
+    const SmtBuffer *scans;
 } SmtSubject;
 
 /* A host that gives up when the work has taken too long. The budget must outlive it. */

@@ -7,6 +7,7 @@
 #include "agent/describe.h"
 #include "agent/history.h"
 #include "agent/question.h"
+#include "agent/scans.h"
 #include "core/privacy/tally.h"
 
 /* A request on its way to a reply. Whatever fails before that is recorded leaves it at "failed". */
@@ -34,7 +35,9 @@ SmtResponder smt_new_responder(SmtHost *host, SmtBuffer history)
     return (SmtResponder){.host = host,
                           .policy = smt_open_policy,
                           .zones = {.host = host},
+                          .networks = {.host = host},
                           .history = history,
+                          .scans = {.host = host},
                           .questions = {.host = host},
                           .marks = {.host = host},
                           .now = system_time,
@@ -46,30 +49,47 @@ void smt_responder_free(SmtResponder *responder)
     smt_forget_questions(&responder->questions);
     smt_buffer_free(&responder->marks);
     smt_buffer_free(&responder->zones);
+    smt_buffer_free(&responder->networks);
     smt_buffer_free(&responder->history);
+    smt_buffer_free(&responder->scans);
 }
 
 static SmtSubject subject_of(const SmtResponder *responder)
 {
-    return (SmtSubject){responder->host, &responder->policy, &responder->history};
+    return (SmtSubject){responder->host, &responder->policy, &responder->history,
+                        &responder->scans};
+}
+
+/* Takes the newer one over, and tells whether it differs. */
+static bool replace(SmtBuffer *current, SmtBuffer newer)
+{
+    bool differs = newer.size != current->size ||
+                   (newer.size > 0 && memcmp(newer.data, current->data, newer.size) != 0);
+
+    smt_buffer_free(current);
+    *current = newer;
+    return differs;
 }
 
 /* What was worked out under other rules must not be handed out under these. */
 static bool load_rules(SmtResponder *responder)
 {
     SmtBuffer zones = {.host = responder->host};
+    SmtBuffer networks = {.host = responder->host};
     SmtPolicy policy;
 
     if (!smt_load_policy(responder->ledger.store, &policy) ||
-        !smt_load_zones(responder->ledger.store, &zones, NULL)) {
+        !smt_load_zones(responder->ledger.store, &zones, NULL) ||
+        !smt_load_networks(responder->ledger.store, &networks)) {
+        smt_buffer_free(&networks);
         smt_buffer_free(&zones);
         return false;
     }
-    if (!smt_same_policy(&policy, &responder->policy) || zones.size != responder->zones.size ||
-        (zones.size > 0 && memcmp(zones.data, responder->zones.data, zones.size) != 0))
+
+    bool differ = replace(&responder->zones, zones);
+    if (replace(&responder->networks, networks) || differ ||
+        !smt_same_policy(&policy, &responder->policy))
         smt_forget_questions(&responder->questions);
-    smt_buffer_free(&responder->zones);
-    responder->zones = zones;
     responder->policy = policy;
     return true;
 }
@@ -89,9 +109,12 @@ static bool reload(SmtResponder *responder)
 
     /* One more history would add to the phone's memory. */
     smt_buffer_free(&responder->history);
+    smt_buffer_free(&responder->scans);
     if (!loaded)
         smt_forget_questions(questions);
     return loaded && smt_store_oldest(store, &responder->oldest) &&
+           smt_load_visible_scans(store, &responder->policy, &responder->zones,
+                                  &responder->networks, &responder->scans) &&
            smt_load_visible_history(store, &responder->policy, &responder->zones,
                                     &responder->history);
 }
@@ -110,7 +133,8 @@ static bool catch_up(SmtResponder *responder)
     if (responder->oldest >= expiry)
         return true;
     smt_forget_questions(&responder->questions);
-    return smt_store_expire(store, expiry, &erased) && reload(responder);
+    return smt_store_expire_scans(store, expiry, &erased) &&
+           smt_store_expire(store, expiry, &erased) && reload(responder);
 }
 
 bool smt_open_responder(SmtResponder *responder, SmtHost *host, SmtStore *store)
@@ -318,7 +342,9 @@ static SmtQuestion *take_on(Exchange *exchange)
     const SmtEarlier *earlier = &exchange->earlier;
     SmtQuestion question = {.lower = earlier->lower,
                             .upper = earlier->upper,
-                            .may_retrieve = responder->policy.retrieve && !earlier->is_charged,
+                            .is_wifi = exchange->query.kind == SMT_WIFI,
+                            .may_retrieve = responder->policy.retrieve && !earlier->is_charged &&
+                                            exchange->query.kind != SMT_WIFI,
                             .bytes = {.host = responder->host},
                             .is_charged = earlier->is_charged,
                             .is_resumed = earlier->is_charged,
@@ -377,7 +403,7 @@ static void settle(Exchange *exchange, SmtHost *working)
     SmtQuestion *question =
         verb >= SMT_COUNT ? NULL : smt_recall(&responder->questions, exchange->request.query_id);
 
-    if (verb == SMT_RETR && !responder->policy.retrieve) {
+    if (verb == SMT_RETR && (!responder->policy.retrieve || (question && question->is_wifi))) {
         release(exchange,
                 (SmtEntry){.question = "the matched part",
                            .reply = error_reply(exchange, SMT_DENIED, SMT_RULE_RETRIEVE)},

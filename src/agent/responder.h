@@ -9,8 +9,10 @@ typedef struct {
     SmtHost *host;
     SmtPolicy policy;
     SmtBuffer zones;     /* SmtZone */
+    SmtBuffer networks;  /* SmtBssid */
     SmtBuffer history;   /* a stored trace of what the policy leaves; empty after a failure */
-    int64_t oldest;      /* the time of the store's first fix */
+    SmtBuffer scans;     /* alike, a stored wifi_trace; empty counts as none */
+    int64_t oldest;      /* the time of the store's first fix or scan */
     SmtLedger ledger;    /* its store may be NULL */
     SmtBuffer questions; /* SmtQuestion */
     SmtBuffer marks;     /* the body of the latest reply to a load */

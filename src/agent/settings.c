@@ -22,6 +22,9 @@ const SmtSetting smt_settings[SMT_SETTING_COUNT] = {
     {"min-window", "the shortest time window, in minutes", AT(min_window), NULL, 0, 1e6},
     {"tolerance", "whether a query may ask who travelled along", AT(tolerance), yes_or_no, 0, 0},
     {"min-extent", "the least distinct ground, in metres", AT(min_extent), NULL, 0, 500000},
+    {"min-decibels", "the least epsilon for Wi-Fi scans", AT(min_decibels), NULL, 0, 100},
+    {"max-decibels", "the greatest epsilon for Wi-Fi scans", AT(max_decibels), NULL, 0, INFINITY},
+    {"min-scans", "the fewest distinct scans in a Wi-Fi query", AT(min_scans), NULL, 0, 1000},
     {"score-floor", "lower scores read 0", AT(score_floor), NULL, 0, 1},
     {"load", "whether it tells which stretches it rides", AT(load), yes_or_no, 0, 0},
     {"min-stretch", "shorter rides count in no load, in metres", AT(min_stretch), NULL, 0, 1e6},
@@ -141,6 +144,10 @@ bool smt_save_policy(SmtStore *store, const SmtPolicy *policy)
                           "min-epsilon, %g, is above max-epsilon, %g", policy->min_epsilon,
                           policy->max_epsilon);
 
+    if (policy->min_decibels > policy->max_decibels)
+        going = smt_fail(store->host, SMT_ERROR_ARGUMENT, "Set both in one command.",
+                         "min-decibels, %g, is above max-decibels, %g", policy->min_decibels,
+                         policy->max_decibels);
     for (size_t i = 0; going && i < SMT_SETTING_COUNT; i++) {
         char key[KEY_SIZE];
 

@@ -19,6 +19,8 @@ static const char schema[] =
     " trace BLOB NOT NULL);"
     "CREATE TABLE zones (name TEXT PRIMARY KEY, lon INTEGER NOT NULL, lat INTEGER NOT NULL,"
     " radius REAL NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE scans (time INTEGER PRIMARY KEY, signals BLOB NOT NULL);"
+    "CREATE TABLE networks (bssid BLOB PRIMARY KEY) WITHOUT ROWID;"
     "CREATE TABLE budget (day INTEGER NOT NULL, queries INTEGER NOT NULL,"
     " privacy INTEGER NOT NULL, refusals INTEGER NOT NULL);"
     "CREATE TABLE log (number INTEGER PRIMARY KEY, time INTEGER NOT NULL, query_id TEXT NOT NULL,"
@@ -278,6 +280,7 @@ bool smt_store_digest(SmtStore *store, const void *bytes, size_t size, SmtDigest
 bool smt_store_forget(SmtStore *store)
 {
     if (!smt_sql_execute(store, "BEGIN IMMEDIATE; DELETE FROM pages; DELETE FROM zones;"
+                                "DELETE FROM scans; DELETE FROM networks;"
                                 "DELETE FROM log; DELETE FROM budget; DELETE FROM device;"
                                 "DELETE FROM settings WHERE key NOT LIKE 'policy.%';"
                                 "REPLACE INTO settings VALUES ('policy.answers', 'nothing')") ||

@@ -73,7 +73,7 @@ typedef bool (*SmtTakePart)(SmtBuffer *part, void *context);
 /* The same history as several traces. Each ends with the trip that takes it to so many fixes. */
 bool smt_store_load_parts(SmtStore *store, uint32_t part_fixes, SmtTakePart take, void *context);
 
-/* The time of the first fix, or INT64_MAX. */
+/* The time of the first fix or scan, or INT64_MAX. */
 bool smt_store_oldest(SmtStore *store, int64_t *time);
 
 /* Erases the trips that start before a time, and counts their fixes. Not between begin and commit.

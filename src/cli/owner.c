@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "agent/clock.h"
+#include "agent/scans.h"
 #include "agent/settings.h"
 
 SmtStore *smt_open_owners_store(const SmtCommand *command, SmtHost *host, const char *path,
@@ -19,12 +20,17 @@ bool smt_erase_expired(SmtStore *store)
 {
     SmtPolicy policy;
     size_t erased;
+    size_t scans;
 
     if (!smt_load_policy(store, &policy) ||
+        !smt_store_expire_scans(store, smt_expiry(&policy, smt_wall_clock()), &scans) ||
         !smt_store_expire(store, smt_expiry(&policy, smt_wall_clock()), &erased))
         return false;
     if (erased > 0)
         printf("erased %llu fix%s of trips that are older than keep-days, %g\n",
                SMT_COUNTED(erased, "es"), policy.keep_days);
+    if (scans > 0)
+        printf("erased %llu scan%s of trips that are older than keep-days, %g\n",
+               SMT_COUNTED(scans, "s"), policy.keep_days);
     return true;
 }

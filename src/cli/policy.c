@@ -5,6 +5,7 @@
 #include "agent/clock.h"
 #include "agent/endpoint.h"
 #include "agent/ledger.h"
+#include "agent/scans.h"
 #include "agent/settings.h"
 #include "cli/owner.h"
 
@@ -19,10 +20,16 @@ typedef struct {
 } ZoneChange;
 
 typedef struct {
+    SmtBssid bssid;
+    bool is_hidden;
+} NetworkChange;
+
+typedef struct {
     bool is_wanted;
     const SmtPolicy *start; /* or NULL for the store's */
     const char *values[SMT_SETTING_COUNT];
-    SmtBuffer zones; /* ZoneChange */
+    SmtBuffer zones;    /* ZoneChange */
+    SmtBuffer networks; /* NetworkChange */
 } Changes;
 
 static const SmtCommand *const command = &smt_policy_command;
@@ -62,6 +69,20 @@ static bool parse_zone(SmtHost *host, char *text, ZoneChange *change)
     return true;
 }
 
+static bool take_network(SmtHost *host, bool is_hidden, SmtBuffer *changes)
+{
+    NetworkChange change = {.is_hidden = is_hidden};
+    const char *end = smt_parse_bssid(optarg, &change.bssid);
+
+    if (!end || *end != '\0')
+        return smt_fail(
+            host, SMT_ERROR_ARGUMENT,
+            "Give the access point's address, as in 06:74:9c:2e:9e:f3, and not its name.",
+            "\"%.80s\" is not a BSSID", optarg);
+    smt_put_bytes(changes, &change, sizeof change);
+    return !changes->failed;
+}
+
 static bool take_change(SmtHost *host, int option, Changes *changes)
 {
     ZoneChange zone = {optarg, {0, 0, 0}};
@@ -76,6 +97,8 @@ static bool take_change(SmtHost *host, int option, Changes *changes)
         changes->start = option == 'o' ? &smt_open_policy : &smt_default_policy;
         return true;
     }
+    if (option == 'n' || option == 'u')
+        return take_network(host, option == 'n', &changes->networks);
     if (option == 'z' && !parse_zone(host, optarg, &zone))
         return false;
     smt_put_bytes(&changes->zones, &zone, sizeof zone);
@@ -136,6 +159,11 @@ static bool apply(SmtHost *host, SmtStore *store, const Changes *changes)
                                               warn_if_remote(store, change)
                                         : smt_remove_zone(store, change->name);
     }
+    for (size_t i = 0; going && i < changes->networks.size / sizeof(NetworkChange); i++) {
+        const NetworkChange *change = (const NetworkChange *)changes->networks.data + i;
+
+        going = smt_set_network(store, &change->bssid, change->is_hidden);
+    }
     return going && smt_save_policy(store, &policy) && smt_store_commit(store) &&
            smt_erase_expired(store);
 }
@@ -158,6 +186,23 @@ static bool print_zones(SmtHost *host, SmtStore *store)
     return loaded;
 }
 
+static bool print_networks(SmtHost *host, SmtStore *store)
+{
+    SmtBuffer networks = {.host = host};
+    SmtBuffer text = {.host = host};
+    bool loaded = smt_load_networks(store, &networks);
+
+    for (size_t i = 0; loaded && i < networks.size / sizeof(SmtBssid); i++, text.size = 0) {
+        smt_put_bssid(&text, (SmtBssid *)networks.data + i);
+        loaded = !text.failed;
+        if (loaded)
+            printf("%-14s %.*s\n", "network", (int)text.size, (char *)text.data);
+    }
+    smt_buffer_free(&networks);
+    smt_buffer_free(&text);
+    return loaded;
+}
+
 static bool print_policy(SmtHost *host, SmtStore *store)
 {
     SmtNow now = {smt_wall_clock(), 0};
@@ -170,7 +215,7 @@ static bool print_policy(SmtHost *host, SmtStore *store)
     for (size_t i = 0; i < SMT_SETTING_COUNT; i++)
         printf("%-14s %-10s %s\n", smt_settings[i].name,
                smt_format_setting(&smt_settings[i], &policy).text, smt_settings[i].meaning);
-    if (!print_zones(host, store))
+    if (!print_zones(host, store) || !print_networks(host, store))
         return false;
     printf("\nspent today: %llu quer%s, and %g of privacy\n", (unsigned long long)spent.queries,
            spent.queries == 1 ? "y" : "ies", (double)spent.privacy / SMT_COST_UNIT);
@@ -182,11 +227,13 @@ static int run(int argc, char **argv)
     struct option known[] = {[SMT_SETTING_COUNT] = {"store", required_argument, NULL, 's'},
                              {"zone", required_argument, NULL, 'z'},
                              {"remove-zone", required_argument, NULL, 'r'},
+                             {"network", required_argument, NULL, 'n'},
+                             {"remove-network", required_argument, NULL, 'u'},
                              {"defaults", no_argument, NULL, 'd'},
                              {"open", no_argument, NULL, 'o'},
                              SMT_LAST_OPTIONS};
     SmtHost host = smt_heap_host();
-    Changes changes = {.zones = {.host = &host}};
+    Changes changes = {.zones = {.host = &host}, .networks = {.host = &host}};
     const char *path = NULL;
 
     for (int i = 0; i < SMT_SETTING_COUNT; i++)
@@ -206,6 +253,7 @@ static int run(int argc, char **argv)
                 print_policy(&host, store);
     smt_store_close(store);
     smt_buffer_free(&changes.zones);
+    smt_buffer_free(&changes.networks);
     return done ? EXIT_SUCCESS : smt_report_failure(&host);
 }
 
@@ -228,19 +276,24 @@ const SmtCommand smt_policy_command = {
         "  --max-points COUNT     [10000]\n"
         "  --min-window MINUTES   the shortest time window [30]\n"
         "  --min-extent METRES    the least distinct ground that it covers [1000]\n"
+        "  --min-decibels DB      the least epsilon for Wi-Fi scans [5]\n"
+        "  --max-decibels DB      [12]\n"
+        "  --min-scans COUNT      the fewest distinct scans that it has [5]\n"
         "  --tolerance yes|no     whether it may ask who travelled along [no]\n\n"
         "What no query sees:\n"
         "  --trip-ends METRES     at least this far around both ends of each trip [200]\n"
         "  --zone NAME=LON,LAT,METRES\n"
         "                         at least this far around a place\n"
         "  --remove-zone NAME\n"
+        "  --network BSSID        Wi-Fi scans within earshot of an access point\n"
+        "  --remove-network BSSID\n"
         "  --keep-days DAYS       older trips are erased for good, now and from now on "
         "[unlimited]\n\n"
         "Budgets, which may be unlimited:\n"
         "  --daily-queries COUNT  [1000]\n"
         "  --daily-privacy COST   what noisy counts may cost a day [10]\n"
         "  --privacy-cost COST    of one noisy count, from 0.25 to 10; less is noisier [1]\n\n"
-        "To start from other than the present settings, keeping the zones:\n"
+        "To start from other than the present settings, keeping the zones and networks:\n"
         "  --defaults             from the defaults\n"
         "  --open                 from no protection at all, for experiments\n",
     .run = run,

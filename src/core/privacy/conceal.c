@@ -138,3 +138,26 @@ bool smt_conceal(SmtTrace *history, SmtConcealment *concealment, SmtBuilder *vis
     smt_buffer_free(&circles);
     return going && !cursor.failed;
 }
+
+bool smt_add_zone_times(SmtTrace *history, const SmtConcealment *concealment, SmtZoneTimes *times)
+{
+    SmtBuffer *spans = &times->spans;
+    SmtBuffer zones = {.host = history->host};
+    SmtCursor cursor = {.trace = history};
+    bool gathered = gather_lasting(concealment, &zones);
+
+    while (gathered && !spans->failed && smt_cursor_next(&cursor)) {
+        int64_t time = cursor.fix.time;
+        SmtSpan *open = times->is_inside ? (SmtSpan *)(spans->data + spans->size) - 1 : NULL;
+        SmtSpan span = {SMT_MAX(times->latest, time - SMT_DAY), time + SMT_DAY};
+
+        times->is_inside = touches_any(&zones, &cursor.fix, &cursor.fix);
+        times->latest = time;
+        if (open)
+            open->end = times->is_inside ? span.end : SMT_MIN(open->end, time);
+        else if (times->is_inside)
+            smt_put_bytes(spans, &span, sizeof span);
+    }
+    smt_buffer_free(&zones);
+    return gathered && !spans->failed && !cursor.failed;
+}

@@ -3,6 +3,7 @@
 #define SMT_CONCEAL_H
 
 #include "core/privacy/places.h"
+#include "core/query/window.h"
 #include "core/trace/builder.h"
 
 typedef struct {
@@ -32,5 +33,18 @@ typedef struct {
  * twice as wide as asked for, and the place lies anywhere in its inner half.
  */
 bool smt_conceal(SmtTrace *history, SmtConcealment *concealment, SmtBuilder *visible);
+
+/* Start one as {.spans.host = host, .latest = INT64_MIN}, and free its spans. */
+typedef struct {
+    SmtBuffer spans; /* SmtSpan, in order */
+    int64_t latest;  /* the time of the latest fix, from one part of a history to the next */
+    bool is_inside;
+} SmtZoneTimes;
+
+/*
+ * Adds the times at which the phone may have been in a zone. Indoors it has no fixes, so they
+ * reach from the fix before to the fix after, by up to a day.
+ */
+bool smt_add_zone_times(SmtTrace *history, const SmtConcealment *concealment, SmtZoneTimes *times);
 
 #endif

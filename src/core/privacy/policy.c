@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/privacy/ground.h"
+#include "core/privacy/indoors.h"
 
 /* Positions are rounded, so a route of just the least extent can measure a little less. */
 #define SLACK 0.999
@@ -14,6 +15,9 @@ const SmtPolicy smt_default_policy = {.answers = SMT_ANSWER_SCORES,
                                       .max_points = 10000,
                                       .min_window = 30,
                                       .min_extent = 1000,
+                                      .min_decibels = 5,
+                                      .max_decibels = 12,
+                                      .min_scans = 5,
                                       .score_floor = 0.25,
                                       .min_stretch = 300,
                                       .trip_ends = 200,
@@ -28,6 +32,7 @@ const SmtPolicy smt_open_policy = {.answers = SMT_ANSWER_SCORES,
                                    .load = true,
                                    .max_epsilon = INFINITY,
                                    .max_points = INFINITY,
+                                   .max_decibels = INFINITY,
                                    .daily_queries = INFINITY,
                                    .privacy_cost = 1,
                                    .daily_privacy = INFINITY,
@@ -58,6 +63,16 @@ static bool is_long_enough(const SmtWindow *window, double minutes, int64_t now)
     return false;
 }
 
+/* The points that an answer could rest on. An owner who lowers the floor does not mean to be asked
+ * less. */
+static uint32_t telling_points(const SmtPolicy *policy, const SmtMessage *request,
+                               const SmtQuery *query)
+{
+    return request->verb == SMT_COUNT
+               ? request->count.length
+               : SMT_MAX(smt_floor_length(policy, query), (smt_query_size(query) + 3) / 4);
+}
+
 /*
  * The query must cover the least extent, and the points that an answer could rest on must not all
  * lie at one spot: else a probe could be repeated until it alone clears the floor. A count of rides
@@ -73,9 +88,6 @@ static bool check_extent(const SmtPolicy *policy, const SmtMessage *request, con
     double ground = 0;
     uint32_t most;
 
-    /* An owner who lowers the floor does not mean to be asked less. */
-    uint32_t telling =
-        is_count ? request->count.length : SMT_MAX(floor, (smt_query_size(query) + 3) / 4);
     if (!smt_measure_ground(query, &ground))
         return false;
 
@@ -85,13 +97,25 @@ static bool check_extent(const SmtPolicy *policy, const SmtMessage *request, con
         return true;
     if (!smt_most_in_a_square(query, spot, &most))
         return false;
-    *is_enough = most < telling;
+    *is_enough = most < telling_points(policy, request, query);
     return true;
+}
+
+static bool check_scans(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
+                        bool *is_enough)
+{
+    uint32_t spots;
+    uint32_t fullest;
+    bool counted = smt_count_spots(query, &spots, &fullest);
+
+    *is_enough = spots >= policy->min_scans && fullest < telling_points(policy, request, query);
+    return counted;
 }
 
 bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuery *query,
                int64_t now, SmtRule *broken)
 {
+    bool is_wifi = query->kind == SMT_WIFI;
     bool is_extensive = true;
 
     *broken = SMT_RULE_NONE;
@@ -101,7 +125,8 @@ bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuer
         *broken = SMT_RULE_ANSWERS;
     else if (request->verb == SMT_LOAD && !policy->load)
         *broken = SMT_RULE_LOAD;
-    else if (query->epsilon < policy->min_epsilon || query->epsilon > policy->max_epsilon)
+    else if (query->epsilon < (is_wifi ? policy->min_decibels : policy->min_epsilon) ||
+             query->epsilon > (is_wifi ? policy->max_decibels : policy->max_epsilon))
         *broken = SMT_RULE_EPSILON;
     else if (smt_query_size(query) > policy->max_points)
         *broken = SMT_RULE_POINTS;
@@ -109,7 +134,8 @@ bool smt_judge(const SmtPolicy *policy, const SmtMessage *request, const SmtQuer
         *broken = SMT_RULE_TOLERANCE;
     else if (!is_long_enough(&query->window, policy->min_window, now))
         *broken = SMT_RULE_WINDOW;
-    else if (policy->min_extent > 0 && !check_extent(policy, request, query, &is_extensive))
+    else if ((is_wifi ? policy->min_scans : policy->min_extent) > 0 &&
+             !(is_wifi ? check_scans : check_extent)(policy, request, query, &is_extensive))
         return false;
     else if (!is_extensive)
         *broken = SMT_RULE_EXTENT;

@@ -22,6 +22,9 @@ typedef struct {
     double max_points;
     double min_window; /* minutes */
     double min_extent;
+    double min_decibels; /* these three take the place of epsilon and extent for scans */
+    double max_decibels;
+    double min_scans;
     double score_floor;
     double min_stretch; /* in a load, what the floor is in a ranking */
     double trip_ends;

@@ -132,8 +132,8 @@ bool smt_scan_cursor_next(SmtScanCursor *cursor)
         return false;
     }
     cursor->failed = !unpack_block(cursor->trace.host, &block, &cursor->signals);
-    cursor->starts_trip = block.starts_trip;
-    cursor->trip += block.starts_trip;
+    cursor->starts_trip = block.starts_trip || cursor->trip == 0;
+    cursor->trip += cursor->starts_trip;
     cursor->scan = (SmtScan){0};
     return !cursor->failed && smt_next_scan(&cursor->signals, &cursor->scan);
 }

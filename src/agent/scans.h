@@ -1,0 +1,26 @@
+/* The Wi-Fi scans in a store, and the networks that their owner hides. */
+#ifndef SMT_SCANS_H
+#define SMT_SCANS_H
+
+#include "agent/store.h"
+#include "core/wifi/wifi_trace.h"
+
+/*
+ * Merges a sorted array of SmtSignal into the scans of their times, and counts those scans that
+ * are new or have changed. Only between begin and commit.
+ */
+bool smt_store_add_scans(SmtStore *store, const SmtBuffer *signals, size_t *added);
+
+/* All of them as a stored wifi_trace, which the caller frees. */
+bool smt_store_load_scans(SmtStore *store, SmtBuffer *trace);
+
+/* As smt_store_expire. */
+bool smt_store_expire_scans(SmtStore *store, int64_t time, size_t *erased);
+
+/* Appends SmtBssid, in order. */
+bool smt_load_networks(SmtStore *store, SmtBuffer *networks);
+
+/* Only between begin and commit. */
+bool smt_set_network(SmtStore *store, const SmtBssid *bssid, bool is_hidden);
+
+#endif
