@@ -41,6 +41,7 @@ FUNCTIONS = [
 TYPES = [
     "trace", "tracequery", "device_score", "trace_gist_key", "geometry", "spatial_ref_sys", "text",
     "float8", "timestamptz", "tstzrange", "pg_namespace", "pg_depend", "pg_roles", "pg_extension",
+    "wifi_trace", "macaddr",
 ]
 
 

@@ -1,10 +1,14 @@
 /* A stored query. */
 #include "support/target.h"
 #include "support/values.h"
+#include "support/walks.h"
 
 void put_seed(SmtBuffer *seed, const Scene *scene)
 {
-    smt_put_query(seed, &scene->query);
+    Walks walks = random_walks(4);
+
+    smt_put_query(seed, one_in(4) ? &walks.query : &scene->query);
+    walks_free(&walks);
 }
 
 void try_input(const SmtBuffer *input)

@@ -2,13 +2,16 @@
 #include "core/text/text.h"
 #include "support/target.h"
 #include "support/values.h"
+#include "support/walks.h"
 
 void put_seed(SmtBuffer *seed, const Scene *scene)
 {
     SmtTrace trace = open_trace(&scene->stored);
+    Walks walks = random_walks(4);
 
     assert_succeeds(one_in(2) ? smt_put_trace_text(seed, &trace)
-                              : smt_put_query_text(seed, &scene->query));
+                              : smt_put_query_text(seed, one_in(4) ? &walks.query : &scene->query));
+    walks_free(&walks);
 }
 
 /* PostgreSQL converts a message to the client's encoding, and half a character would fail. */

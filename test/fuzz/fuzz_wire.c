@@ -6,6 +6,7 @@
 #include "core/wire/topic.h"
 #include "support/target.h"
 #include "support/values.h"
+#include "support/walks.h"
 
 #define ID "0123456789abcdef"
 
@@ -45,7 +46,12 @@ void put_seed(SmtBuffer *seed, const Scene *scene)
         message.count.length = SMT_MIN_RUN;
         smt_put_cuts(&body, &(SmtCuts){.data = (uint8_t *)cuts, .size = sizeof cuts});
     }
-    if (carries_a_query(message.verb) || message.verb == SMT_LOAD)
+    if (carries_a_query(message.verb) && one_in(4)) {
+        Walks walks = random_walks(9);
+
+        smt_put_request_body(&body, &walks.query);
+        walks_free(&walks);
+    } else if (carries_a_query(message.verb) || message.verb == SMT_LOAD)
         smt_put_request_body(&body, &scene->query);
     else if (message.verb == SMT_TRAJ)
         smt_put_bytes(&body, scene->stored.data, scene->stored.size);
@@ -70,7 +76,7 @@ static void check_policies(const SmtMessage *request, const SmtQuery *query)
     policy.min_extent = smt_default_policy.min_extent;
     assert_succeeds(smt_judge(&policy, request, query, 1800000000000, &broken));
     assert_in_range(broken, SMT_RULE_NONE, SMT_RULE_EXTENT);
-    if (broken == SMT_RULE_NONE)
+    if (broken == SMT_RULE_NONE && query->kind != SMT_WIFI)
         assert_true(query->epsilon >= policy.min_epsilon && query->epsilon <= policy.max_epsilon);
     assert_in_range(smt_floor_length(&policy, query), 0, smt_query_size(query));
 }

@@ -33,6 +33,12 @@ OBJECTS = """
     SELECT 'example', NULL, trace_query(trace, 0.1 + 50.2::float8, 4, true, '1.5 s')
     FROM histories WHERE device = 'phone-1';
 
+    CREATE TABLE walks AS
+    SELECT scans, wifi_query(scans, 20 / 3.0, 2) AS query
+    FROM (SELECT wifi_trace_agg(to_timestamp(n * n), ('02000000000' || n % 7)::macaddr, -n % 99)
+          FROM generate_series(1, 400) AS n) AS made (scans);
+    ALTER TABLE walks ADD score float8 GENERATED ALWAYS AS (lcss(query, scans)) STORED;
+
     CREATE VIEW near AS SELECT device FROM histories WHERE trace && {query};
     CREATE VIEW rankings AS
     SELECT name, topk_st(device, trace, query, 3) FROM routes, histories GROUP BY name;
@@ -61,7 +67,7 @@ OBJECTS = """
 ROWS = make_rows([f"phone-{number}" for number in range(12)])
 RELATIONS = [
     "histories", "even", "odd", "near", "rankings", "measures", "best", "crowd.devices", "riders",
-    "top_riders", "counted",
+    "top_riders", "counted", "walks",
 ]
 
 # Each must be answered from the index, whose pages pg_upgrade takes over as they are.

@@ -2,6 +2,8 @@
 
 #include "answers.h"
 #include "core/text/text.h"
+#include "core/wifi/wifi_builder.h"
+#include "support/walks.h"
 #include "target.h"
 
 #define MOST_POINTS 150
@@ -105,6 +107,7 @@ static void check_query_forms(const SmtQuery *query)
     smt_put_query(&bytes, query);
     assert_succeeds(smt_query_decode(&test_host, bytes.data, bytes.size, &copy));
     assert_same_bytes(&copy.points, &query->points);
+    assert_same_bytes(&copy.signals, &query->signals);
     assert_encodes_as(&copy, &bytes);
     assert_succeeds(smt_put_query_text(&text, query));
     copy = query_from_text(buffer_text(&text));
@@ -133,15 +136,34 @@ static SmtBuffer trace_along(const SmtQuery *query, bool timed, size_t stride)
     return store_history(&history);
 }
 
-void check_query(const SmtQuery *query)
+/* Its own scans, a millisecond apart, stand for a history. */
+static void check_wifi_query(const SmtQuery *query)
+{
+    SmtBuffer signals = new_buffer();
+    SmtBuffer stored;
+
+    smt_put_bytes(&signals, query->signals.data, query->signals.size);
+    assert_succeeds(smt_wifi_build(&signals, &stored));
+    if (query->scan_count <= MOST_POINTS)
+        check_wifi_scoring(query, &stored);
+    smt_buffer_free(&stored);
+    smt_buffer_free(&signals);
+}
+
+static void check_outdoor_query(const SmtQuery *query)
 {
     bool needs_times = smt_window_has_period(&query->window) ||
                        smt_window_is_local(&query->window) || query->tolerance != SMT_UNLIMITED;
     size_t stride = (size_t)CHOICE_OF(1, 1, 2, 7);
     SmtBuffer stored = trace_along(query, needs_times || choice_below(2) == 0, stride);
 
-    check_query_forms(query);
     check_scoring(query, &stored,
                   !needs_times && open_trace(&stored).fix_count == smt_query_size(query));
     smt_buffer_free(&stored);
+}
+
+void check_query(const SmtQuery *query)
+{
+    check_query_forms(query);
+    (query->kind == SMT_WIFI ? check_wifi_query : check_outdoor_query)(query);
 }

@@ -1,0 +1,271 @@
+/* Wi-Fi scans: their forms, their score, and what a policy hides and refuses. */
+#include "core/lcss/wifi_score.h"
+#include "core/privacy/indoors.h"
+#include "core/privacy/policy.h"
+#include "core/text/text.h"
+#include "core/text/wifi_text.h"
+#include "core/wifi/wifi_builder.h"
+#include "support/testing.h"
+#include "support/walks.h"
+
+#define A "02:00:00:00:00:0a"
+#define B "02:00:00:00:00:0b"
+#define AT(clock) "2024-06-15T" clock "Z "
+
+static SmtBuffer parse(const char *text)
+{
+    SmtBuffer stored = new_buffer();
+
+    assert_succeeds(smt_parse_wifi(&test_host, text, &stored));
+    return stored;
+}
+
+static void scores_equal_the_plain_version(void **state)
+{
+    size_t partial = 0;
+
+    while (next_case(120)) {
+        Walks walks = random_walks(150);
+        uint32_t length = check_wifi_scoring(&walks.query, &walks.stored);
+
+        partial += length > 0 && length < walks.query.scan_count;
+        walks_free(&walks);
+    }
+    assert_share_of_cases(partial, 50);
+}
+
+static void every_form_keeps_every_signal(void **state)
+{
+    while (next_case(30)) {
+        Walks walks = random_walks(150);
+        SmtScanCursor cursor = {.trace = open_wifi(&walks.stored)};
+        SmtBuffer copy = new_buffer();
+        SmtQuery query;
+
+        check_wifi_forms(&walks.stored);
+        while (smt_scan_cursor_next(&cursor))
+            smt_put_bytes(&copy, cursor.scan.signals, cursor.scan.count * sizeof(SmtSignal));
+        assert_same_bytes(&copy, &walks.signals);
+
+        copy.size = 0;
+        assert_succeeds(smt_put_query_text(&copy, &walks.query) &&
+                        smt_parse_query(&test_host, buffer_text(&copy), &query));
+        copy.size = 0;
+        smt_put_query(&copy, &query);
+        smt_query_free(&query);
+        assert_succeeds(smt_query_decode(&test_host, copy.data, copy.size, &query));
+        assert_same_bytes(&query.signals, &walks.query.signals);
+        assert_int_equal(query.delta, walks.query.delta);
+        smt_query_free(&query);
+        smt_buffer_free(&copy);
+        smt_buffer_free(&cursor.signals);
+        walks_free(&walks);
+    }
+}
+
+static void the_bytes_are_those_of_the_format_page(void **state)
+{
+    SmtBuffer stored =
+        parse("SCANS((" AT("08:30:00") B " -70 " A " -50," AT("08:30:02") A " -55))");
+
+    assert_hex(&stored, "01 000000 02000000 01000000 03000000 4087041b90010000 108f041b90010000"
+                        "02 01 02000000 03000000 4087041b90010000 108f041b90010000"
+                        "02000000000a 32 37 03 02000000000b 46 46 01 3237 46");
+    smt_buffer_free(&stored);
+}
+
+static void trips_end_at_a_gap_and_after_a_stay(void **state)
+{
+    static const struct {
+        const char *text;
+        uint32_t trips;
+    } cases[] = {
+        {"SCANS()", 0},
+        {"SCANS((" AT("08:00:00") A " -50," AT("08:10:00") B " -50))", 1},
+        {"SCANS((" AT("08:00:00") A " -50," AT("08:10:00.001") A " -50))", 2},
+        {"SCANS((" AT("08:00:00") A " -50," AT("08:09:00") A " -50," AT("08:11:00") A " -90))", 1},
+        {"SCANS((" AT("08:00:00") A " -50," AT("08:09:00") A " -50," AT("08:11:00") B " -50))", 2},
+        {"SCANS((" AT("08:00:00") A " -50), ( " AT("08:00:01") A " -50 ))", 2}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SmtBuffer stored = parse(cases[i].text);
+
+        assert_int_equal(open_wifi(&stored).trip_count, cases[i].trips);
+        check_wifi_forms(&stored);
+        smt_buffer_free(&stored);
+    }
+}
+
+/* A stored value is read without validation, so damage must give an error or any score. */
+static void damaged_bytes_are_refused_or_valid(void **state)
+{
+    size_t refused = 0;
+
+    while (next_case(600)) {
+        Walks walks = random_walks(9);
+        SmtBuffer damaged = damaged_copy(&walks.stored);
+        SmtMatcher matcher;
+        SmtWifiTrace trace;
+        uint32_t length;
+
+        if (smt_wifi_validate(&test_host, damaged.data, damaged.size))
+            check_wifi_scoring(&walks.query, &damaged);
+        else
+            refused++;
+        assert_succeeds(smt_matcher_init(&matcher, &walks.query, smt_kernel(0)));
+        if (smt_wifi_open(&trace, &test_host, damaged.data, damaged.size) &&
+            smt_wifi_score_above(&matcher, &trace, 0, &length))
+            assert_in_range(length, 0, walks.query.scan_count);
+        else
+            assert_int_equal(test_host.status, SMT_ERROR_MALFORMED);
+        smt_matcher_free(&matcher);
+        smt_buffer_free(&damaged);
+        walks_free(&walks);
+    }
+    assert_share_of_cases(refused, 70);
+}
+
+static bool work_on(const Walks *walks, uint32_t *length)
+{
+    SmtBuffer none = new_buffer();
+    SmtBuffer visible = new_buffer();
+    SmtWifiTrace trace = open_wifi(&walks->stored);
+    SmtMatcher matcher = {0};
+    bool done = smt_wifi_validate(&test_host, walks->stored.data, walks->stored.size) &&
+                smt_conceal_scans(&trace, &(SmtHiddenScans){&none, &none, true}, &visible) &&
+                smt_matcher_init(&matcher, &walks->query, smt_kernel(0)) &&
+                smt_wifi_score_above(&matcher, &trace, 0, length);
+
+    smt_matcher_free(&matcher);
+    smt_buffer_free(&visible);
+    return done;
+}
+
+static void no_memory_and_a_cancel_give_an_error_at_any_step(void **state)
+{
+    while (next_case(6)) {
+        Walks walks = random_walks(70);
+        uint32_t expected = check_wifi_scoring(&walks.query, &walks.stored);
+        bool cancels = one_in(2);
+        uint32_t length = 0;
+
+        for (size_t step = 1;; step++) {
+            usage.cancelling_poll = cancels ? usage.polls + step : 0;
+            usage.failing_allocation = cancels ? 0 : usage.allocations + step;
+            if (work_on(&walks, &length))
+                break;
+            assert_int_equal(test_host.status, cancels ? SMT_ERROR_CANCELLED : SMT_ERROR_MEMORY);
+        }
+        usage.cancelling_poll = usage.failing_allocation = 0;
+        assert_int_equal(length, expected);
+        walks_free(&walks);
+    }
+}
+
+/* A scan each minute, which hears the access point of its letter. A blank is an hour's pause. */
+static void assert_left(const char *walk, const char *network, SmtSpan span, bool hides_ends,
+                        const char *expected)
+{
+    SmtBuffer buffers[6];
+    SmtBuffer *signals = &buffers[0];
+    SmtHiddenScans hidden = {&buffers[1], &buffers[2], hides_ends};
+    SmtBuffer *left = &buffers[3];
+    int64_t minute = 0;
+
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        buffers[i] = new_buffer();
+    for (; *walk; minute += *walk++ == ' ' ? 60 : 1) {
+        SmtSignal signal = {minute * 60000, {{(uint8_t)*walk}}, -50};
+
+        smt_put_bytes(signals, &signal, *walk == ' ' ? 0 : sizeof signal);
+    }
+    smt_put_bytes(&buffers[1], &(SmtBssid){{(uint8_t)*network}}, *network ? sizeof(SmtBssid) : 0);
+    smt_put_bytes(&buffers[2], &span, sizeof span);
+    assert_succeeds(smt_wifi_build(signals, &buffers[4]));
+
+    SmtScanCursor cursor = {.trace = open_wifi(&buffers[4])};
+    assert_succeeds(smt_conceal_scans(&cursor.trace, &hidden, &buffers[5]));
+    for (cursor.trace = open_wifi(&buffers[5]); smt_scan_cursor_next(&cursor);)
+        smt_put_format(left, "%s%c", cursor.starts_trip && cursor.trip > 1 ? " " : "",
+                       cursor.scan.signals->bssid.bytes[0]);
+    assert_string_equal(buffer_text(left), expected);
+    smt_buffer_free(&cursor.signals);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        smt_buffer_free(&buffers[i]);
+}
+
+static void hidden_scans_are_gone_and_cut_their_trip(void **state)
+{
+    SmtSpan never = {-1, 0};
+
+    assert_left("abcde", "", never, false, "abcde");
+    assert_left("abcde", "c", never, false, "ab de");
+    assert_left("abcde", "", (SmtSpan){60000, 180000}, false, "a de");
+    assert_left("aabcade", "", never, true, "bc d");
+    assert_left("hhhhhhhhhhhhhhhh", "", never, true, "");
+
+    /* A stay is hidden from the next trip, and a place with three ends from all. */
+    assert_left("abhhhhhhhhhhhhcdhef", "", never, true, "b d e");
+    assert_left("hab cdh wxhyz", "", never, true, "a d xhy");
+    assert_left("hab cdh hef wxhyz", "", never, true, "a d e x y");
+}
+
+static void a_scan_that_misses_a_hidden_network_is_hidden_by_its_neighbours(void **state)
+{
+    SmtBuffer stored =
+        parse("SCANS((" AT("08:30:00") A " -40 " B " -70," AT("08:30:02") B " -70))");
+    SmtBuffer network = {.data = (uint8_t[]){2, 0, 0, 0, 0, 10}, .size = SMT_BSSID_SIZE};
+    SmtWifiTrace trace = open_wifi(&stored);
+    SmtBuffer visible;
+
+    assert_succeeds(
+        smt_conceal_scans(&trace, &(SmtHiddenScans){&network, &(SmtBuffer){0}, false}, &visible));
+    assert_int_equal(open_wifi(&visible).scan_count, 0);
+    smt_buffer_free(&visible);
+    smt_buffer_free(&stored);
+}
+
+/* A count if it has a length, and else a score. */
+static SmtRule judge(const char *walk, double epsilon, uint32_t length)
+{
+    SmtQuery query = smt_new_query(&test_host, SMT_WIFI, epsilon);
+    SmtMessage request = {.verb = length ? SMT_COUNT : SMT_LCSS, .count = {length, 1}};
+    SmtRule broken = SMT_RULE_NONE;
+
+    for (; *walk; walk++) {
+        SmtSignal signal = {0, {{(uint8_t)*walk}}, (int16_t)(-50 - (int)query.scan_count % 3)};
+
+        assert_succeeds(smt_query_add_scan(&query, (SmtScan){&signal, 1}));
+    }
+    assert_succeeds(smt_judge(&smt_default_policy, &request, &query, 1718440200000, &broken));
+    smt_query_free(&query);
+    return broken;
+}
+
+static void a_query_needs_distinct_scans_and_a_fair_epsilon(void **state)
+{
+    assert_int_equal(judge("abcde", 7, 0), SMT_RULE_NONE);
+    assert_int_equal(judge("abcde", 4.9, 0), SMT_RULE_EPSILON);
+    assert_int_equal(judge("abcde", 50, 0), SMT_RULE_EPSILON);
+    assert_int_equal(judge("aabbccdd", 7, 8), SMT_RULE_EXTENT);
+    assert_int_equal(judge("hahbhcdefghi", 7, 0), SMT_RULE_EXTENT);
+    assert_int_equal(judge("hahbhcdefghi", 7, 5), SMT_RULE_NONE);
+    assert_int_equal(judge("abcde", 7, 1), SMT_RULE_EXTENT);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CORE_TEST(scores_equal_the_plain_version),
+        CORE_TEST(every_form_keeps_every_signal),
+        CORE_TEST(the_bytes_are_those_of_the_format_page),
+        CORE_TEST(trips_end_at_a_gap_and_after_a_stay),
+        CORE_TEST(damaged_bytes_are_refused_or_valid),
+        CORE_TEST(no_memory_and_a_cancel_give_an_error_at_any_step),
+        CORE_TEST(hidden_scans_are_gone_and_cut_their_trip),
+        CORE_TEST(a_scan_that_misses_a_hidden_network_is_hidden_by_its_neighbours),
+        CORE_TEST(a_query_needs_distinct_scans_and_a_fair_epsilon),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
