@@ -3,8 +3,9 @@
 
 SET jit = off;
 
-CREATE FUNCTION flat(geometry) RETURNS geometry IMMUTABLE
-RETURN ST_Transform($1, '+proj=tmerc +lat_0=30.3 +lon_0=-97.74 +R=6371008.8');
+INSERT INTO spatial_ref_sys (srid, proj4text)
+VALUES (990000, '+proj=tmerc +lat_0=30.3 +lon_0=-97.74 +R=6371008.8');
+CREATE FUNCTION flat(geometry) RETURNS geometry IMMUTABLE RETURN ST_Transform($1, 990000);
 
 CREATE TABLE fixes AS
 SELECT run, time, flat(ST_Point(lon, lat, 4326)) AS place, 0 AS trip,
