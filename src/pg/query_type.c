@@ -1,8 +1,10 @@
 #include "pg/query_type.h"
 
 #include "libpq/pqformat.h"
+#include "utils/lsyscache.h"
 
 #include "core/text/text.h"
+#include "pg/geometry.h"
 #include "pg/times.h"
 
 static void decode(SmtQuery *query, SmtHost *host, Datum value)
@@ -95,4 +97,20 @@ Datum tracequery_num_points(PG_FUNCTION_ARGS)
 
     decode(&query, &host, PG_GETARG_DATUM(0));
     PG_RETURN_INT32((int32)smt_query_size(&query));
+}
+
+PG_FUNCTION_INFO_V1(tracequery_line);
+Datum tracequery_line(PG_FUNCTION_ARGS)
+{
+    SmtHost host = smt_pg_host(CurrentMemoryContext);
+    SmtPostgis *postgis = smt_call_site(fcinfo, sizeof *postgis);
+    SmtQuery query;
+
+    if (!OidIsValid(postgis->type))
+        smt_find_postgis(postgis, get_func_rettype(fcinfo->flinfo->fn_oid),
+                         fcinfo->flinfo->fn_mcxt);
+    decode(&query, &host, PG_GETARG_DATUM(0));
+    if (query.points.size == 0)
+        PG_RETURN_NULL();
+    return smt_line_geometry(postgis, smt_query_points(&query), smt_query_size(&query));
 }

@@ -73,6 +73,22 @@ def test_postgis_may_be_in_another_schema(db, new_database, deployed_broker, res
     assert behaviour(other) == behaviour(copy) == behaviour(db)
 
 
+def test_saved_questions_can_be_refreshed_after_a_restore(db, deployed_broker, restore):
+    deploy(db, deployed_broker)
+    copy = restore(db)
+    copy.execute("SELECT save_load('new', 'city', query) FROM routes WHERE name = 'route 2'")
+    assert copy.rows("CALL refresh_questions()") == [(4, 0)]
+
+
+def test_others_than_superusers_dump_without_the_saved_questions(db):
+    db.execute(f"CREATE ROLE dumper_{db.name}")
+    dump = ["pg_dump", f"--role=dumper_{db.name}", db.name]
+    assert "_store" in run(*dump).stderr
+    assert run(*dump, "--exclude-table-data=smarttrace.*").returncode == 0
+    db.execute(f"GRANT pg_read_all_data TO dumper_{db.name}")
+    assert "COPY smarttrace.question_store" in run(*dump).stdout
+
+
 def test_rights_come_back(db, restore):
     db.execute("""
         REVOKE USAGE ON SCHEMA smarttrace FROM PUBLIC;

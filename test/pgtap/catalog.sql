@@ -7,11 +7,12 @@ WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname =
 
 SELECT cmp_ok(count(*)::int, '>', 80, 'the extension''s objects are found') FROM members;
 
--- Array types and a composite type's relation come with their type.
+-- Array types and a composite type's relation come with their type, and row types with their table.
 SELECT is_empty($$
     SELECT name FROM members
     WHERE NOT EXISTS (SELECT FROM pg_description WHERE (classoid, objoid) = (classid, objid))
       AND name !~ '^composite type|\[\]$'
+      AND NOT EXISTS (SELECT FROM pg_class WHERE reltype = objid AND relkind IN ('r', 'v'))
 $$, 'every object has a comment');
 
 SELECT is_empty($$
@@ -27,7 +28,9 @@ $$, 'the operator classes are valid');
 SELECT set_eq($$
     SELECT proname::text FROM pg_proc
     WHERE pronamespace = 'smarttrace'::regnamespace AND proparallel <> 's' AND proname !~ '^crowd_'
-$$, ARRAY['topk_st', 'topk_nist', 'topk_all', 'last_run', 'retrieve_match', 'count_riders', 'route_load'],
+      AND proname !~ '^save_|_questions?$|_result$' -- these write
+$$, ARRAY['topk_st', 'topk_nist', 'topk_all', 'last_run', 'retrieve_match', 'count_riders', 'route_load',
+          'route_load_page'],
 'only what concerns a crowd stays out of parallel workers');
 
 SET search_path = '';

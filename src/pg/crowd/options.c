@@ -293,17 +293,23 @@ Datum crowd_validator(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-static void check_is_crowd(const ForeignServer *server)
+bool smt_is_crowd(const ForeignServer *server)
 {
     ForeignDataWrapper *wrapper = GetForeignDataWrapper(server->fdwid);
     FmgrInfo handler = {0};
 
     if (OidIsValid(wrapper->fdwhandler))
         fmgr_info(wrapper->fdwhandler, &handler);
-    if (handler.fn_addr != crowd_handler)
+    return handler.fn_addr == crowd_handler;
+}
+
+static void check_is_crowd(const ForeignServer *server)
+{
+    if (!smt_is_crowd(server))
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
                 errmsg("server \"%s\" is not a crowd", server->servername),
-                errhint("Its foreign-data wrapper is %s, not smarttrace.", wrapper->fdwname));
+                errhint("Its foreign-data wrapper is %s, not smarttrace.",
+                        GetForeignDataWrapper(server->fdwid)->fdwname));
 }
 
 SmtCrowd smt_describe_crowd(Oid server_id)

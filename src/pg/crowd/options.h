@@ -5,6 +5,7 @@
 #include "pg/compat.h"
 
 #include "access/attnum.h"
+#include "foreign/foreign.h"
 #include "nodes/pg_list.h"
 
 #include "core/topk/topk.h"
@@ -24,6 +25,8 @@ typedef struct {
     List *count_roles;
     int min_group;
 } SmtCrowd;
+
+bool smt_is_crowd(const ForeignServer *server);
 
 /* For rights.c alone, as neither checks any right. */
 SmtCrowd smt_describe_crowd(Oid server);

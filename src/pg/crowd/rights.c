@@ -21,6 +21,18 @@ static bool is_among(Oid user, const List *roles)
     return false;
 }
 
+/* Counts are served as a view serves rows: on the owner's privileges and login. */
+static Oid acting_user(const ForeignServer *server, const SmtCrowd *crowd, Oid user, SmtRight right)
+{
+    return right == SMT_RIGHT_COUNTS && is_among(user, crowd->count_roles) ? server->owner : user;
+}
+
+/* USAGE is not enough, as it lets any role make a foreign table of its own. */
+static bool may_see_devices(const ForeignServer *server, const SmtCrowd *crowd, Oid user)
+{
+    return has_privs_of_role(user, server->owner) || is_among(user, crowd->score_roles);
+}
+
 static void check_usage(const ForeignServer *server, Oid user, SmtRight right)
 {
     if (may_use_server(server->serverid, user) != ACLCHECK_OK)
@@ -36,14 +48,9 @@ SmtCrowd smt_open_crowd(Oid server_id, Oid user, SmtRight right)
     ForeignServer *server = GetForeignServer(server_id);
     SmtCrowd crowd = smt_describe_crowd(server_id);
 
-    /* Counts are served as a view serves rows: on the owner's privileges and login. */
-    if (right == SMT_RIGHT_COUNTS && is_among(user, crowd.count_roles))
-        user = server->owner;
+    user = acting_user(server, &crowd, user, right);
     check_usage(server, user, right);
-
-    /* USAGE is not enough, as it lets any role make a foreign table of its own. */
-    if (right == SMT_RIGHT_SCORES && !has_privs_of_role(user, server->owner) &&
-        !is_among(user, crowd.score_roles))
+    if (right == SMT_RIGHT_SCORES && !may_see_devices(server, &crowd, user))
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
                 errmsg("permission denied for the devices and scores of server \"%s\"",
                        server->servername),
@@ -64,4 +71,22 @@ SmtCrowd smt_crowd_argument(FunctionCallInfo fcinfo, SmtRight right)
                 errhint("A crowd is a foreign server: CREATE SERVER name FOREIGN DATA WRAPPER "
                         "smarttrace. route_load takes a table as 'name'::regclass."));
     return smt_open_crowd(server, GetUserId(), right);
+}
+
+/* Reading a saved result takes no login. To complain is to raise what asking would. */
+PG_FUNCTION_INFO_V1(crowd_allows);
+Datum crowd_allows(PG_FUNCTION_ARGS)
+{
+    ForeignServer *server = GetForeignServerByName(text_to_cstring(PG_GETARG_TEXT_PP(0)), true);
+    SmtRight right = PG_GETARG_BOOL(1) ? SMT_RIGHT_SCORES : SMT_RIGHT_COUNTS;
+
+    if (PG_GETARG_BOOL(2))
+        smt_crowd_argument(fcinfo, right);
+    if (!server || !smt_is_crowd(server))
+        PG_RETURN_BOOL(superuser());
+
+    SmtCrowd crowd = smt_describe_crowd(server->serverid);
+    Oid user = acting_user(server, &crowd, GetUserId(), right);
+    PG_RETURN_BOOL(may_use_server(server->serverid, user) == ACLCHECK_OK &&
+                   (right == SMT_RIGHT_COUNTS || may_see_devices(server, &crowd, user)));
 }

@@ -62,12 +62,20 @@ OBJECTS = """
     SELECT name, device, score FROM routes JOIN crowd.scores ON scores.query = routes.query;
     CREATE VIEW top_riders AS SELECT rank, device, score FROM topk_st('city', {query}, k => 3);
     CREATE VIEW counted AS SELECT * FROM count_riders('city', {query}, min_score => 0.1);
+
+    SELECT save_count('dropped', 'city', {query}), save_count('count', 'city', {query}, 0.1),
+           save_load('load', 'city', {query}, NULL, ST_Points({route}), '{{a,b,c}}'),
+           save_ranking('ranking', 'city', {query}, 3);
+    CALL refresh_questions();
+    SELECT drop_question('dropped');
+    UPDATE own_questions SET saved_at = '2025-01-01Z', refreshed_at = '2025-01-02Z';
 """
 
 ROWS = make_rows([f"phone-{number}" for number in range(12)])
+SAVED = [f"smarttrace.saved_{what}" for what in ("questions", "counts", "loads", "rankings")]
 RELATIONS = [
     "histories", "even", "odd", "near", "rankings", "measures", "best", "crowd.devices", "riders",
-    "top_riders", "counted", "walks",
+    "top_riders", "counted", "walks", *SAVED,
 ]
 
 # Each must be answered from the index, whose pages pg_upgrade takes over as they are.
@@ -93,6 +101,9 @@ def behaviour(db):
     seen["bytes"] = sorted(db.column("""
         SELECT trace_send(trace)::text FROM histories
         UNION ALL SELECT tracequery_send(query)::text FROM routes"""))
+    seen["keys"] = db.rows("""
+        SELECT q.last_value, r.last_value
+        FROM smarttrace.question_store_id_seq AS q, smarttrace.result_store_id_seq AS r""")
     seen["options"] = sorted(db.column("""
         SELECT unnest(ftoptions) FROM pg_foreign_table
         UNION ALL SELECT unnest(srvoptions) FROM pg_foreign_server"""))

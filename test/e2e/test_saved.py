@@ -1,0 +1,219 @@
+"""Saved questions, their refresh and their views."""
+
+import psycopg2.errors
+import pytest
+
+from support.commuter import MONDAY, degrees, line
+from support.crowd import add_server, as_csv
+from support.mqtt import Client
+from support.processes import wait_until
+
+STREET = line((0, 0), (5010, 0))
+QUERY = f"route_query('{STREET}', 50)"
+SAVE_ALL = f"""
+    SELECT save_count('count', 'city', {QUERY}, 0.7), save_ranking('ranking', 'city', {QUERY}, 8),
+           save_load('load', 'city', {QUERY}, 1000, min_metres => 500)"""
+VIEWS = ["saved_counts", "saved_loads", "saved_rankings"]
+
+# Each phone rides twice: on one day in UTC, and on two in Tokyo.
+ROWS = [
+    (f"phone{number}", MONDAY + hour * 3600 + at // 20, *degrees(at, 0))
+    for number in range(10) for hour in (8, 22) for at in range(0, 5001 - 250 * number, 100)
+]
+
+
+@pytest.fixture(autouse=True)
+def phones(db, broker, fleet, tmp_path):
+    (tmp_path / "crowd.csv").write_text(as_csv(ROWS))
+    add_server(db, broker.port)
+    return fleet(tmp_path / "crowd.csv", broker.url())
+
+
+@pytest.fixture
+def user(db):
+    """user(name) gives a connection as a new role, whose quoted name is its .role."""
+    def connect(name):
+        name = f"{name} {db.name}"
+        db.execute(f"""CREATE ROLE "{name}" LOGIN PASSWORD 'x'""")
+        connection = db.connect(user=name, password="x")
+        connection.role = f'"{name}"'
+        return connection
+
+    return connect
+
+
+def refresh(db, pattern="%"):
+    return db.rows("CALL refresh_questions(%s)", pattern)[0]
+
+
+def sizes(db):
+    return [db.value(f"SELECT count(*) FROM {view}") for view in VIEWS]
+
+
+def results(db):
+    return db.rows("SELECT * FROM result_store ORDER BY id")
+
+
+def errors(db):
+    return dict(db.rows("SELECT name, error FROM saved_questions WHERE error IS NOT NULL"))
+
+
+def test_the_views_hold_what_the_functions_return_and_wake_no_phone(db, broker):
+    db.execute(SAVE_ALL)
+    assert sizes(db) == [0, 0, 0] and refresh(db) == (3, 0) and sizes(db) == [1, 5, 8]
+    for view, call in zip(VIEWS, [
+        f"* FROM count_riders('city', {QUERY}, 0.7)",
+        f"* FROM route_load('city', {QUERY}, 1000, min_metres => 500)",
+        f"rank, device, screen_name, score FROM topk_st('city', {QUERY}, 8)",
+    ]):
+        asked = db.execute(f"SELECT {call}")
+        columns = ", ".join(column.name for column in asked.description)
+        assert db.rows(f"SELECT {columns} FROM {view} ORDER BY id") == asked.fetchall()
+    assert db.value("SELECT riders FROM saved_counts") == 7
+    assert db.value("SELECT ST_HausdorffDistance(geom, ST_SetSRID(%s::geometry, 4326)) "
+                    "FROM saved_counts", STREET) < 2e-4
+
+    listener = Client(broker, *(f"smarttrace/city/{topic}" for topic in ("all", "to/#", "sync/#")))
+    assert sizes(db) == [1, 5, 8] and listener.drain() == []
+    listener.close()
+
+
+def test_a_bi_tool_finds_scalars_a_geometry_and_a_key(db):
+    views = ["saved_questions", *VIEWS]
+    assert sorted(db.rows("""
+        SELECT f_table_name, f_geometry_column, type, srid FROM geometry_columns
+        WHERE f_table_name = ANY (%s)
+    """, views)) == [(view, "geom", "LINESTRING", 4326) for view in sorted(views)]
+    assert set(db.column("""
+        SELECT udt_name::text FROM information_schema.columns WHERE table_name = ANY (%s)
+    """, views)) == {"int4", "float8", "text", "bool", "timestamptz", "geometry"}
+
+
+def test_keys_last_through_refreshes_and_changes(db):
+    db.execute(SAVE_ALL)
+    refresh(db)
+    before = results(db)
+    assert refresh(db) == (3, 0) and results(db) == before
+
+    keys = db.column("SELECT id FROM saved_rankings ORDER BY rank")
+    db.execute(f"SELECT save_ranking('ranking', 'city', {QUERY}, 2)")
+    assert db.column("SELECT stale FROM saved_rankings") == [True] * 8
+    assert refresh(db, "rank%") == (1, 0)
+    assert db.rows("SELECT id, stale FROM saved_rankings ORDER BY rank") == [
+        (key, False) for key in keys[:2]]
+
+    db.execute(f"SELECT save_count('ranking', 'city', {QUERY}), drop_question('load')")
+    assert sizes(db) == [1, 0, 0] and len(results(db)) == 1
+    assert refresh(db, "load") == (0, 0) and "no question like" in db.notices[0]
+
+
+def test_a_failure_keeps_the_last_good_result_and_the_others_go_on(db, broker, phones):
+    db.execute(SAVE_ALL)
+    refresh(db)
+    db.execute(f"""SELECT save_load('load', 'city', {QUERY}, min_metres => -1),
+                          save_count('count', 'city', {QUERY}, 0.95)""")
+    assert refresh(db) == (2, 1) and 'question "load"' in db.notices[0]
+    assert errors(db) == {"load": "min_metres must not be negative, got -1"}
+    assert db.rows("SELECT riders, withheld, stale FROM saved_counts") == [(None, True, False)]
+    assert db.column("SELECT stale FROM saved_loads") == [True] * 5
+    db.execute(SAVE_ALL)
+    assert refresh(db) == (3, 0) and errors(db) == {}
+
+    before = results(db)
+    phones.stop()
+    wait_until(lambda: db.rows("TABLE devices") == [], "the phones to leave")
+    assert refresh(db) == (0, 3) and results(db) == before
+    assert set(errors(db).values()) == {'no phone of crowd "city" answered'}
+    broker.stop()
+    assert refresh(db) == (0, 3) and results(db) == before
+
+
+def test_days_are_those_of_the_time_zone_in_which_it_was_saved(db):
+    for zone in "UTC", "Asia/Tokyo":
+        db.execute(f"SET timezone = %s; SELECT save_count(%s, 'city', {QUERY}, min_days => 2)",
+                   zone, zone)
+    db.execute("BEGIN; SET timezone = 'Europe/Berlin'; SET search_path = ''")
+    db.execute("CALL smarttrace.refresh_questions()")
+    assert db.value("SHOW timezone") == "Europe/Berlin"
+    assert dict(db.rows("SELECT name, riders FROM smarttrace.saved_counts")) == {
+        "UTC": None, "Asia/Tokyo": 10}
+
+
+def test_a_question_in_use_holds_up_no_other(db):
+    db.execute(SAVE_ALL)
+    other = db.connect()
+    other.execute("BEGIN")
+    assert refresh(other, "load") == (1, 0) and refresh(db) == (2, 0)
+
+
+def test_results_are_for_those_who_could_ask_now(db, user):
+    reader = user("Reader")
+    db.execute(SAVE_ALL)
+    refresh(db)
+    assert sizes(reader) == [0, 0, 0] and reader.rows("TABLE saved_questions") == []
+    db.execute("ALTER SERVER city OPTIONS (count_roles %s, score_roles %s)", *[reader.role] * 2)
+    assert sizes(reader) == [1, 5, 0]
+    db.execute(f"GRANT USAGE ON FOREIGN SERVER city TO {reader.role}")
+    assert sizes(reader) == [1, 5, 8]
+    db.execute("ALTER SERVER city OPTIONS (DROP score_roles)")
+    assert sizes(reader) == [1, 5, 0] and reader.rows("TABLE own_results") == []
+
+    reader.execute("""
+        CREATE FUNCTION pg_temp.show(text) RETURNS boolean LANGUAGE plpgsql COST 0.0001
+        AS $$ BEGIN RAISE NOTICE '%', $1; RETURN true; END $$""")
+    for view in "saved_rankings", "own_results":
+        reader.execute(f"SELECT FROM {view} WHERE pg_temp.show(device)")
+        assert reader.notices == []
+
+    db.execute("DROP SERVER city CASCADE; CREATE FOREIGN DATA WRAPPER other")
+    assert sizes(reader) == [0, 0, 0] and sizes(db) == [1, 5, 8]
+    db.execute("CREATE SERVER city FOREIGN DATA WRAPPER other")
+    assert sizes(reader) == [0, 0, 0]
+
+
+def test_an_analyst_gets_no_ranking_through_a_superusers_refresh(db, user):
+    analyst = user("Analyst")
+    db.execute("ALTER SERVER city OPTIONS (count_roles %s)", analyst.role)
+    analyst.execute(f"SELECT save_count('mine', 'city', {QUERY})")
+    columns = "own_questions (name, kind, crowd, query, saved_at, time_zone"
+    values = f"VALUES ('sly', 'ranking', 'city', {QUERY}, now(), 'UTC'"
+    for statement in [
+        f"SELECT save_ranking('sly', 'city', {QUERY})", "TABLE result_store",
+        "UPDATE own_questions SET kind = 'ranking'", "UPDATE own_questions SET crowd = 'other'",
+        "UPDATE own_questions SET saved_by = 'postgres'", "DELETE FROM saved_questions",
+        f"INSERT INTO {columns}, saved_by) {values}, 'postgres')",
+        """CREATE TEMP TABLE t (id int);
+           CREATE TRIGGER t AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION drop_result()""",
+    ]:
+        with pytest.raises(psycopg2.errors.InsufficientPrivilege):
+            analyst.execute(statement)
+    analyst.execute(f"INSERT INTO {columns}) {values}); UPDATE own_questions SET k = 3")
+
+    db.execute(f"BEGIN; {SAVE_ALL}")
+    assert refresh(db) == (4, 1) and db.value("SELECT current_user = session_user")
+    db.execute("COMMIT")
+    assert "permission denied" in errors(analyst)["sly"]
+    assert sizes(db) == [2, 5, 8] and sizes(analyst) == [2, 5, 0]
+    assert refresh(analyst) == (1, 1)
+
+
+def test_a_question_belongs_to_the_role_that_saved_it(db, user):
+    owner, other = user("Owner"), user("Other")
+    db.execute("ALTER SERVER city OPTIONS (count_roles 'public')")
+    key = owner.value(f"SELECT save_count('ours', 'city', {QUERY})")
+    for statement, error in [
+        ("SELECT drop_question('ours')", psycopg2.errors.UndefinedObject),
+        (f"SELECT save_count('ours', 'city', {QUERY})", psycopg2.errors.DuplicateObject),
+        (f"SELECT resize_result({key}, 1)", psycopg2.errors.WithCheckOptionViolation),
+        (f"SELECT save_count('new', 'town', {QUERY})", psycopg2.errors.UndefinedObject),
+        ("SELECT save_count('new', 'city', NULL)", psycopg2.errors.NullValueNotAllowed),
+    ]:
+        with pytest.raises(error):
+            other.execute(statement)
+    assert refresh(other) == (0, 0)
+    db.execute(f"GRANT {owner.role} TO {other.role}")
+    assert refresh(other) == (1, 0)
+
+    db.execute(f"DROP ROLE {owner.role}")
+    assert refresh(db) == (0, 1) and "does not exist" in errors(other)["ours"]
+    db.execute("SELECT drop_question('ours')")
