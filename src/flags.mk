@@ -14,4 +14,5 @@ COMPILE = $(CC) $(REQUIRED_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c 
 FLAG_FILES = Makefile ../src/flags.mk ../smarttrace.control
 
 ARCHIVES = $(BUILD)/libsmarttrace-agent.a $(BUILD)/libsmarttrace-core.a
-LIBRARIES = -lmosquitto -lssl -lcrypto -lsqlite3 -lcsv -lexpat -lyajl -larchive -lm
+# libarchive is loaded by formats/libarchive.c.
+LIBRARIES = -lmosquitto -lssl -lcrypto -lsqlite3 -lcsv -lexpat -lyajl -ldl -lm

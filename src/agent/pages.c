@@ -7,8 +7,9 @@
 /* A large batch is merged so many fixes at a time, which bounds the copy. */
 #define MERGE_FIXES ((size_t)16 * PAGE_FIXES)
 
-/* A fix costs most as a trip of its own: two summaries and a position. */
-#define MAX_BYTES_PER_FIX (SMT_TRIP_ENTRY_SIZE + SMT_BLOCK_ENTRY_SIZE + 8)
+/* A fix's widest step and its share of a block; a trip's summary and its last block. */
+#define MAX_BYTES_PER_FIX 17
+#define MAX_BYTES_PER_TRIP (SMT_TRIP_ENTRY_SIZE + SMT_BLOCK_ENTRY_SIZE + 80)
 
 static const char *const full_hint = "Import a shorter period, or use a second store.";
 
@@ -289,8 +290,17 @@ bool smt_store_begin(SmtStore *store)
 static bool check_loadable(SmtStore *store)
 {
     SmtBuffer trace = {.host = store->host};
+    int64_t trips = 0;
 
-    if (SMT_TRACE_HEADER_SIZE + store->fix_count * MAX_BYTES_PER_FIX <= SMT_MAX_TRACE_SIZE)
+    /* Trips start more than a gap apart, and any fix of the last page may start one. */
+    if (!smt_sql_integer(store,
+                         "SELECT (first_time - (SELECT min(first_time) FROM pages)) / ?1"
+                         " + 1 + fix_count FROM pages ORDER BY first_time DESC LIMIT 1",
+                         SMT_DEFAULT_MAX_GAP, &trips))
+        return false;
+    if (SMT_TRACE_HEADER_SIZE + store->fix_count * MAX_BYTES_PER_FIX +
+            SMT_MIN(trips, store->fix_count) * MAX_BYTES_PER_TRIP <=
+        SMT_MAX_TRACE_SIZE)
         return true;
 
     bool loadable = smt_store_load(store, &trace);

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/input.h"
+#include "cli/progress.h"
 
 #define FLUSH_SIZE 65536
 
@@ -67,7 +69,7 @@ static bool flush_rows(SmtBuffer *rows)
     size_t size = rows->size;
 
     rows->size = 0;
-    return fwrite(rows->data, 1, size, stdout) == size ||
+    return (fwrite(rows->data, 1, size, stdout) == size && fflush(stdout) == 0) ||
            smt_fail(rows->host, SMT_ERROR_LIMIT, NULL, "cannot write the output: %s",
                     strerror(errno));
 }
@@ -115,8 +117,13 @@ static int convert(const SmtReadOptions *options, char *const *paths)
         smt_complain(NULL, "cannot decode UTF-8: %s", strerror(errno));
         return EXIT_FAILURE;
     }
+    if (isatty(STDOUT_FILENO))
+        smt_hide_progress();
     if (smt_read_input(&reading, paths))
         status = flush_rows(&output.rows) ? EXIT_SUCCESS : smt_report_failure(&host);
+    if (status == EXIT_SUCCESS)
+        smt_complain(NULL, "read %llu fix%s from %llu file%s", SMT_COUNTED(reading.fixes, "es"),
+                     SMT_COUNTED(reading.files, "s"));
     iconv_close(output.decoder);
     smt_buffer_free(&output.rows);
     smt_buffer_free(&output.device);
@@ -142,8 +149,8 @@ const SmtCommand smt_convert_command = {
     .summary = "print location files as one CSV table, for psql's \\copy",
     .help =
         "Usage: smarttrace convert [OPTION]... FILE...\n\n"
-        "Prints the fixes of CSV and GeoLife .plt files as device,time,lon,lat, with a\n"
-        "header and with times in UTC. A FILE may be a folder, or - for standard input.\n"
+        "Prints the fixes of location files as device,time,lon,lat, with a header and\n"
+        "with times in UTC. A FILE may be a folder, or - for standard input.\n"
         "Each file or subfolder is a device, unless a CSV file has a device column.\n\n"
         "  \\copy fixes FROM PROGRAM 'smarttrace convert riders/' CSV HEADER\n\n" SMT_INPUT_HELP,
     .run = run,

@@ -2,19 +2,21 @@
 
 #include <search.h>
 
-#include "agent/store.h"
 #include "cli/input.h"
-#include "core/trace/builder.h"
+#include "cli/runs.h"
+#include "core/trace/trace.h"
 
-/* Its fixes are packed in history.trace, or else lie raw in "fixes" while they are gathered. */
+/* So many fixes, of all devices together, may wait to be packed. */
+#define MAX_RAW_FIXES (1 << 19)
+
 typedef struct Device Device;
 struct Device {
     SmtHistory history;
-    SmtBuffer fixes;
-    SmtBuffer file_fixes; /* not merged yet */
-    bool is_raw;
-    Device *next_in_file;
-    Device *next_in_entry;
+    SmtBuffer runs;
+    SmtBuffer raw; /* of SmtFix, all from the current file */
+    uint64_t file;
+    size_t fixes_in_file;
+    Device *next_raw;
 };
 
 typedef struct {
@@ -22,8 +24,9 @@ typedef struct {
     void *devices; /* a tsearch tree */
     size_t count;
     Device *latest;
-    Device *in_file;
-    Device *in_entry;
+    Device *first_raw;
+    size_t raw_fixes;
+    uint64_t file;
     bool failed;
 } Crowd;
 
@@ -35,12 +38,12 @@ static int compare_devices(const void *a, const void *b)
 static void free_device(void *node)
 {
     Device *device = node;
-    SmtHost *host = device->fixes.host;
+    SmtHost *host = device->raw.host;
 
     smt_free(host, device->history.device);
     smt_buffer_free(&device->history.trace);
-    smt_buffer_free(&device->fixes);
-    smt_buffer_free(&device->file_fixes);
+    smt_free_runs(&device->runs);
+    smt_buffer_free(&device->raw);
     smt_free(host, device);
 }
 
@@ -53,10 +56,8 @@ static Device *add_device(Crowd *crowd, const char *name)
     if (!device)
         return NULL;
     *device = (Device){.history = {smt_allocate(host, size, 1), {.host = host}},
-                       .fixes = {.host = host},
-                       .file_fixes = {.host = host},
-                       .is_raw = true,
-                       .next_in_entry = crowd->in_entry};
+                       .runs = {.host = host},
+                       .raw = {.host = host}};
     if (device->history.device)
         memcpy(device->history.device, name, size);
     if (!device->history.device || !tsearch(device, &crowd->devices, compare_devices)) {
@@ -64,7 +65,6 @@ static Device *add_device(Crowd *crowd, const char *name)
         smt_set_error(host, SMT_ERROR_MEMORY, NULL, "out of memory");
         return NULL;
     }
-    crowd->in_entry = device;
     crowd->count++;
     return device;
 }
@@ -80,12 +80,21 @@ static Device *find_device(Crowd *crowd, const char *name)
     return crowd->latest;
 }
 
-static bool check_count(const Device *device, const SmtBuffer *fixes)
+static bool refuse_full(const Device *device)
 {
-    return fixes->size / sizeof(SmtFix) <= SMT_MAX_FIXES ||
-           smt_fail(fixes->host, SMT_ERROR_LIMIT, "Split its history over several devices.",
-                    "device \"%.60s\" has more than %d fixes", device->history.device,
-                    SMT_MAX_FIXES);
+    return smt_fail(device->raw.host, SMT_ERROR_LIMIT, "Split its history over several devices.",
+                    "device \"%.60s\" has more fixes than a trace can hold, which is %d",
+                    device->history.device, SMT_MAX_FIXES);
+}
+
+static bool pack_raw_fixes(Crowd *crowd)
+{
+    for (; crowd->first_raw; crowd->first_raw = crowd->first_raw->next_raw) {
+        if (!smt_add_run(&crowd->first_raw->runs, &crowd->first_raw->raw, crowd->file))
+            return false;
+    }
+    crowd->raw_fixes = 0;
+    return true;
 }
 
 static bool keep_fix(SmtReading *reading, const char *name, const SmtFix *fix)
@@ -95,83 +104,25 @@ static bool keep_fix(SmtReading *reading, const char *name, const SmtFix *fix)
 
     if (!device)
         return false;
-    if (device->file_fixes.size == 0) {
-        device->next_in_file = crowd->in_file;
-        crowd->in_file = device;
+    device->fixes_in_file = device->file == crowd->file ? device->fixes_in_file + 1 : 1;
+    device->file = crowd->file;
+    if (device->fixes_in_file > SMT_MAX_FIXES)
+        return refuse_full(device);
+    if (device->raw.size == 0) {
+        device->next_raw = crowd->first_raw;
+        crowd->first_raw = device;
     }
-    smt_put_bytes(&device->file_fixes, fix, sizeof *fix);
-    return !device->file_fixes.failed && check_count(device, &device->file_fixes);
-}
-
-/* A device that comes back stays raw to the end, or daily files would repack it every day. */
-static bool unpack(Device *device)
-{
-    SmtBuffer *packed = &device->history.trace;
-    SmtTrace trace;
-    bool unpacked = smt_trace_open(&trace, packed->host, packed->data, packed->size) &&
-                    smt_trace_fixes(&trace, &device->fixes);
-
-    smt_buffer_free(packed);
-    device->is_raw = true;
-    return unpacked;
-}
-
-static bool pack(Crowd *crowd, Device *device)
-{
-    SmtHost *host = crowd->histories->host;
-    SmtBuffer *trace = &device->history.trace;
-
-    if (!smt_trace_build(host, (SmtFix *)device->fixes.data, device->fixes.size / sizeof(SmtFix),
-                         SMT_DEFAULT_MAX_GAP, trace))
-        return false;
-    smt_buffer_free(&device->fixes);
-    device->is_raw = false;
-
-    uint8_t *fitted = smt_resize(host, trace->data, trace->size, 1);
-    if (fitted)
-        *trace = (SmtBuffer){host, fitted, trace->size, trace->size, false};
-    return fitted;
-}
-
-static bool merge_file_fixes(Device *device)
-{
-    SmtFix *fixes = (SmtFix *)device->file_fixes.data;
-    size_t count = device->file_fixes.size / sizeof *fixes;
-
-    smt_sort_fixes(fixes, count);
-    if (!device->is_raw && !unpack(device))
-        return false;
-    if (device->fixes.size == 0) {
-        device->fixes = device->file_fixes;
-        device->file_fixes = (SmtBuffer){.host = device->fixes.host};
-        return true;
-    }
-
-    bool merged = smt_merge_fixes(&device->fixes, fixes, count);
-    smt_buffer_free(&device->file_fixes);
-    return merged && check_count(device, &device->fixes);
+    smt_put_bytes(&device->raw, fix, sizeof *fix);
+    return !device->raw.failed && (++crowd->raw_fixes < MAX_RAW_FIXES || pack_raw_fixes(crowd));
 }
 
 static bool end_file(SmtReading *reading)
 {
     Crowd *crowd = reading->sink.context;
+    bool packed = pack_raw_fixes(crowd);
 
-    for (; crowd->in_file; crowd->in_file = crowd->in_file->next_in_file) {
-        if (!merge_file_fixes(crowd->in_file))
-            return false;
-    }
-    return true;
-}
-
-static bool end_entry(SmtReading *reading)
-{
-    Crowd *crowd = reading->sink.context;
-
-    for (; crowd->in_entry; crowd->in_entry = crowd->in_entry->next_in_entry) {
-        if (!pack(crowd, crowd->in_entry))
-            return false;
-    }
-    return true;
+    crowd->file++;
+    return packed;
 }
 
 static bool hand_over(Crowd *crowd, Device *device)
@@ -180,8 +131,9 @@ static bool hand_over(Crowd *crowd, Device *device)
     SmtBuffer *packed = &device->history.trace;
     SmtTrace trace;
 
-    if ((device->is_raw && !pack(crowd, device)) ||
-        !smt_trace_open(&trace, histories->host, packed->data, packed->size))
+    if (!smt_merge_runs(&device->runs, packed))
+        return histories->host->status == SMT_ERROR_LIMIT && refuse_full(device);
+    if (!smt_trace_open(&trace, histories->host, packed->data, packed->size))
         return false;
     histories->fix_count += trace.fix_count;
     histories->items[histories->count++] = device->history;
@@ -202,8 +154,7 @@ bool smt_load_histories(SmtHost *host, const SmtReadOptions *options, char *cons
                         SmtHistories *histories)
 {
     Crowd crowd = {.histories = histories};
-    SmtReading reading = {
-        .host = host, .options = options, .sink = {keep_fix, end_file, end_entry, &crowd}};
+    SmtReading reading = {.host = host, .options = options, .sink = {keep_fix, end_file, &crowd}};
 
     *histories = (SmtHistories){.host = host};
     crowd.failed = !smt_read_input(&reading, paths);

@@ -12,13 +12,16 @@
  */
 #define MAX_WAITING_BYTES (16 << 20)
 
+/* A longer file is added in parts, as if it were several. */
+#define PART_FIXES ((size_t)1 << 20)
+
 typedef struct {
     const char *store_path;
     const char *chosen_device; /* or NULL */
     SmtStore *store;           /* opened late, so that a typo makes no store */
     SmtBuffer waiting;         /* a size_t and then a stored trace, for each file */
 
-    SmtBuffer fixes;       /* of the current file */
+    SmtBuffer fixes;       /* of the current file, or of its current part */
     SmtBuffer file_device; /* of its first fix */
     uint64_t added;
     uint64_t known;
@@ -39,20 +42,6 @@ static bool check_one_device(Import *import, const char *device)
                     "phone with --device-column ''.",
                     "the file holds several devices, such as \"%.60s\" and \"%.60s\"",
                     (char *)first->data, device);
-}
-
-static bool keep_fix(SmtReading *reading, const char *device, const SmtFix *fix)
-{
-    Import *import = reading->sink.context;
-
-    if (import->chosen_device && strcmp(device, import->chosen_device) != 0) {
-        import->of_other_devices++;
-        return true;
-    }
-    if (import->fixes.size / sizeof *fix == SMT_MAX_FIXES)
-        return smt_refuse_full_store(reading->host);
-    smt_put_bytes(&import->fixes, fix, sizeof *fix);
-    return !import->fixes.failed && check_one_device(import, device);
 }
 
 static bool add_fixes(Import *import)
@@ -98,7 +87,7 @@ static bool open_store(SmtHost *host, Import *import)
     return going;
 }
 
-static bool add_file(SmtReading *reading)
+static bool add_part(SmtReading *reading)
 {
     Import *import = reading->sink.context;
     SmtHost *host = reading->host;
@@ -106,13 +95,38 @@ static bool add_file(SmtReading *reading)
     if (import->fixes.size == 0)
         return true;
     smt_sort_fixes((SmtFix *)import->fixes.data, import->fixes.size / sizeof(SmtFix));
-    import->file_device.size = 0;
     if (import->store ? add_fixes(import)
                       : set_aside(host, import) &&
                             (import->waiting.size < MAX_WAITING_BYTES || open_store(host, import)))
         return true;
     reading->path = NULL; /* the input is not to blame */
     return false;
+}
+
+static bool keep_fix(SmtReading *reading, const char *device, const SmtFix *fix)
+{
+    Import *import = reading->sink.context;
+    size_t count = import->fixes.size / sizeof *fix;
+
+    if (import->chosen_device && strcmp(device, import->chosen_device) != 0) {
+        import->of_other_devices++;
+        return true;
+    }
+    /* Repeats of a fix stay in one part, or the store would take them for known. */
+    if (count >= PART_FIXES &&
+        (count == 2 * PART_FIXES || ((SmtFix *)import->fixes.data)[count - 1].time != fix->time) &&
+        !add_part(reading))
+        return false;
+    smt_put_bytes(&import->fixes, fix, sizeof *fix);
+    return !import->fixes.failed && check_one_device(import, device);
+}
+
+static bool add_file(SmtReading *reading)
+{
+    Import *import = reading->sink.context;
+
+    import->file_device.size = 0;
+    return add_part(reading);
 }
 
 static void print_summary(const Import *import, const SmtReading *reading)
@@ -189,7 +203,7 @@ const SmtCommand smt_import_command = {
     .name = "import",
     .summary = "add location files to a phone's store",
     .help = "Usage: smarttrace import [OPTION]... FILE... --store STORE\n\n"
-            "Adds the fixes of CSV and GeoLife .plt files to one phone's history. A FILE may be\n"
+            "Adds the fixes of location files to one phone's history. A FILE may be\n"
             "a folder, or - for standard input. Fixes that are there already are not added\n"
             "again, and an import that fails adds nothing.\n\n"
             "  --store STORE         the phone's store, which is made if it does not exist\n"

@@ -1,10 +1,12 @@
 #include "cli/input.h"
 
 #include <limits.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "cli/progress.h"
 #include "formats/walk.h"
 
 /* The C library takes a zone that it does not know for UTC, without a word. */
@@ -25,25 +27,50 @@ static bool zone_exists(const char *zone)
     return exists && *zone != '/';
 }
 
-static SmtClock choose_clock(const SmtCommand *command, const char *zone)
+static SmtClock choose_clock(const SmtCommand *command, const char *zone, SmtClock clock)
 {
     int offset;
 
     if (smt_parse_offset((SmtText){zone, strlen(zone)}, &offset))
-        return (SmtClock){SMT_CLOCK_FIXED, offset};
+        return (SmtClock){SMT_CLOCK_FIXED, offset, clock.order};
     if (!zone_exists(zone) || setenv("TZ", zone, 1) != 0)
         smt_usage_error(command,
                         "unknown time zone \"%s\": give UTC, an offset such as +05:30, or a name "
                         "from the tzdata package such as Europe/Oslo",
                         zone);
     tzset();
-    return (SmtClock){.kind = SMT_CLOCK_LOCAL};
+    return (SmtClock){SMT_CLOCK_LOCAL, 0, clock.order};
+}
+
+static void choose_order(const SmtCommand *command, const char *order, SmtClock *clock)
+{
+    if (strcmp(order, "dmy") != 0 && strcmp(order, "mdy") != 0)
+        smt_usage_error(command, "unknown date order \"%s\": give dmy or mdy", order);
+    clock->order = *order == 'd' ? SMT_ORDER_DAY_FIRST : SMT_ORDER_MONTH_FIRST;
+}
+
+static void choose_date(const SmtCommand *command, const char *date, SmtReadOptions *options)
+{
+    SmtHost host = smt_heap_host();
+    SmtFix midnight;
+
+    if (smt_parse_date_and_time(&host, (SmtText){date, strlen(date)}, (SmtText){"0:00Z", 5},
+                                (SmtClock){0}, &midnight) != SMT_TIME_CALENDAR)
+        smt_usage_error(command, "--date takes a day such as 2024-06-15, got \"%s\"", date);
+    options->has_date = true;
+    options->date = midnight.time;
 }
 
 void smt_take_input_option(const SmtCommand *command, int option, SmtReadOptions *options)
 {
     if (option == SMT_OPTION_TIME_ZONE)
-        options->clock = choose_clock(command, optarg);
+        options->clock = choose_clock(command, optarg, options->clock);
+    else if (option == SMT_OPTION_DATE_ORDER)
+        choose_order(command, optarg, &options->clock);
+    else if (option == SMT_OPTION_DATE)
+        choose_date(command, optarg, options);
+    else if (option == SMT_OPTION_KEEP_OUTLIERS)
+        options->keeps_outliers = true;
     else
         options->columns[option - SMT_OPTION_COLUMN] = optarg;
 }
@@ -55,6 +82,7 @@ static void warn(const SmtReading *reading, const char *consequence)
     const char *hint = consequence && host->hint == last_hint ? NULL : host->hint;
     char line[32] = "";
 
+    smt_clear_progress();
     last_hint = host->hint;
     if (!reading->path) {
         smt_report_failure(host);
@@ -68,11 +96,20 @@ static void warn(const SmtReading *reading, const char *consequence)
 
 static void report_omissions(const SmtReading *reading)
 {
+    for (SmtOmission reason = 0; reason < SMT_OMISSION_COUNT; reason++) {
+        if (reading->omitted[reason] > 0)
+            smt_complain(NULL, "skipped %llu point%s %s%s",
+                         SMT_COUNTED(reading->omitted[reason], "s"), smt_omission_name(reason),
+                         reason >= SMT_OMIT_ZERO ? ", which --keep-outliers keeps" : "");
+    }
     if (reading->skipped_rows > 0)
         smt_complain(NULL, "skipped %llu bad row%s", SMT_COUNTED(reading->skipped_rows, "s"));
     if (reading->skipped_files > 0)
         smt_complain(NULL, "skipped %llu unreadable file%s",
                      SMT_COUNTED(reading->skipped_files, "s"));
+    if (reading->empty_files > 1)
+        smt_complain(NULL, "found no fixes in %llu files",
+                     (unsigned long long)reading->empty_files);
     if (reading->other_files > 1)
         smt_complain(NULL, "passed over %llu files of other kinds",
                      (unsigned long long)reading->other_files);
@@ -80,19 +117,23 @@ static void report_omissions(const SmtReading *reading)
 
 bool smt_read_input(SmtReading *reading, char *const *paths)
 {
+    /* libarchive gives the names in a zip only if the locale can spell them. */
+    setlocale(LC_CTYPE, "C.UTF-8");
     reading->warn = warn;
+    reading->progress = smt_show_progress;
     for (; *paths; paths++) {
         if (!smt_read_path(reading, *paths))
             return false;
     }
+    smt_clear_progress();
     report_omissions(reading);
     if (reading->fixes > 0)
         return true;
     if (reading->skipped_rows > 0)
         smt_complain(NULL, "no fixes were read: every row was skipped, for the reasons above");
     else if (reading->files > 0)
-        smt_complain(NULL, "no fixes were read: the input has no rows of data");
+        smt_complain(NULL, "no fixes were read: the input has no position with a time");
     else
-        smt_complain(NULL, "no fixes were read: found no readable .csv, .tsv or .plt file");
+        smt_complain(NULL, "no fixes were read: found no readable location file");
     return false;
 }

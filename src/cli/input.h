@@ -8,7 +8,10 @@
 /* Above every character, which leaves those to the commands' own options. */
 enum {
     SMT_OPTION_COLUMN = 256, /* plus an SmtColumn */
-    SMT_OPTION_TIME_ZONE = SMT_OPTION_COLUMN + SMT_COLUMN_COUNT
+    SMT_OPTION_TIME_ZONE = SMT_OPTION_COLUMN + SMT_COLUMN_COUNT,
+    SMT_OPTION_DATE_ORDER,
+    SMT_OPTION_DATE,
+    SMT_OPTION_KEEP_OUTLIERS
 };
 
 /* clang-format off */
@@ -18,17 +21,25 @@ enum {
     {"date-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_DATE}, \
     {"lon-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_LON}, \
     {"lat-column", required_argument, NULL, SMT_OPTION_COLUMN + SMT_COLUMN_LAT}, \
-    {"time-zone", required_argument, NULL, SMT_OPTION_TIME_ZONE}
+    {"time-zone", required_argument, NULL, SMT_OPTION_TIME_ZONE}, \
+    {"date-order", required_argument, NULL, SMT_OPTION_DATE_ORDER}, \
+    {"date", required_argument, NULL, SMT_OPTION_DATE}, \
+    {"keep-outliers", no_argument, NULL, SMT_OPTION_KEEP_OUTLIERS}
 /* clang-format on */
 
 #define SMT_INPUT_HELP                                                                             \
-    "Reading CSV (columns with the usual names are found without these):\n"                        \
+    "Files may be CSV, GPX, GeoJSON, NMEA 0183, GeoLife, OwnTracks or Google location\n"           \
+    "history, plain or in zip, tar, gzip or xz.\n\n"                                               \
+    "Reading them (columns with the usual names are found without these):\n"                       \
     "  --device-column NAME  the column that tells devices apart, or '' for none\n"                \
     "  --time-column NAME    the column of times: ISO 8601, or Unix seconds\n"                     \
     "  --date-column NAME    the column of dates, if the times come without them\n"                \
     "  --lon-column NAME     the column of longitudes, in degrees\n"                               \
     "  --lat-column NAME     the column of latitudes, in degrees\n"                                \
-    "  --time-zone ZONE      for times without an offset: UTC, +05:30, Europe/Oslo\n"
+    "  --time-zone ZONE      for times without an offset: UTC, +05:30, Europe/Oslo\n"              \
+    "  --date-order ORDER    dmy or mdy, for dates such as 06/07/2024\n"                           \
+    "  --date YYYY-MM-DD     the first day, in UTC, of an NMEA log that states none\n"             \
+    "  --keep-outliers       keep fixes at (0, 0), and those that jump away and back\n"
 
 /* Takes one of SMT_INPUT_OPTIONS, with optarg. Exits on a wrong value. */
 void smt_take_input_option(const SmtCommand *command, int option, SmtReadOptions *options);

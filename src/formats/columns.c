@@ -67,8 +67,10 @@ static int rank_usual_name(const char *cell, const char *const *names)
 
     make_key(cell, "([", key);
     for (int i = 0; names[i]; i++) {
-        size_t size = strlen(names[i]);
+        if (*key != *names[i])
+            continue;
 
+        size_t size = strlen(names[i]);
         if (strncmp(key, names[i], size) == 0 && is_unit(key + size))
             return 2 * i + (key[size] != '\0');
     }
@@ -87,6 +89,13 @@ static int rank_chosen_name(const char *cell, const char *chosen)
     make_key(cell, "", cell_key);
     make_key(chosen, "", chosen_key);
     return *cell_key && strcmp(cell_key, chosen_key) == 0 ? 1 : NO_MATCH;
+}
+
+int smt_rank_column(const SmtReadOptions *options, SmtColumn kind, const char *name)
+{
+    const char *chosen = options->columns[kind];
+
+    return chosen ? rank_chosen_name(name, chosen) : rank_usual_name(name, kinds[kind].names);
 }
 
 static size_t find_column(const SmtCells *cells, const char *chosen, const char *const *names,
@@ -157,7 +166,7 @@ bool smt_match_header(SmtHost *host, const SmtReadOptions *options, const SmtCel
             matched = refuse_missing(host, cells, kind, chosen);
     }
     if (says_utc(smt_cell(cells, header->at[SMT_COLUMN_TIME]).start))
-        header->clock = (SmtClock){.kind = SMT_CLOCK_FIXED};
+        header->clock = (SmtClock){.kind = SMT_CLOCK_FIXED, .order = options->clock.order};
     return matched;
 }
 

@@ -17,6 +17,9 @@ typedef struct {
 bool smt_match_header(SmtHost *host, const SmtReadOptions *options, const SmtCells *cells,
                       SmtHeader *header);
 
+/* How well a name suits a column. Lower is better, and INT_MAX is not at all. */
+int smt_rank_column(const SmtReadOptions *options, SmtColumn kind, const char *name);
+
 /* Tells the user of a column that may name devices, or may just number the rows. */
 void smt_note_id_column(SmtReading *reading, const SmtCells *cells);
 

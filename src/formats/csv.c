@@ -81,7 +81,7 @@ static bool find_header(Table *table)
         return smt_fail(reading->host, miss.error.status, miss.error.hint, "%s",
                         miss.error.message);
     return smt_fail(reading->host, SMT_ERROR_MALFORMED,
-                    "The file must be uncompressed CSV in UTF-8, or GeoLife .plt. "
+                    "The file must be CSV in UTF-8, or of another format that --help lists. "
                     "--time-column, --lon-column and --lat-column name unusual columns.",
                     "no header that names a time, a longitude and a latitude");
 }
@@ -138,17 +138,19 @@ static bool find_device(const Table *table, const char **device)
                     SMT_SHOWN(name));
 }
 
-static SmtTimeForm parse_time(const Table *table, SmtFix *fix)
+static SmtTimeForm parse_time(Table *table, SmtFix *fix)
 {
     SmtHost *host = table->reading->host;
     SmtText time = cell_of(table, SMT_COLUMN_TIME);
     size_t date_column = table->header.at[SMT_COLUMN_DATE];
     bool has_date =
         date_column != SMT_NO_COLUMN && date_column != table->header.at[SMT_COLUMN_TIME];
+    bool apart = has_date && memchr(time.start, ':', SMT_MIN(time.size, strlen("10:")));
+    SmtText date = apart ? cell_of(table, SMT_COLUMN_DATE) : time;
 
-    if (has_date && memchr(time.start, ':', SMT_MIN(time.size, strlen("10:"))))
-        return smt_parse_date_and_time(host, cell_of(table, SMT_COLUMN_DATE), time,
-                                       table->header.clock, fix);
+    smt_learn_date_order(date, &table->header.clock);
+    if (apart)
+        return smt_parse_date_and_time(host, date, time, table->header.clock, fix);
     return smt_parse_time(host, time, table->header.clock, fix);
 }
 
@@ -182,7 +184,7 @@ static bool read_row(Table *table)
         return true;
 
     SmtTimeForm form = check_width(table) ? parse_time(table, &fix) : SMT_TIME_BAD;
-    if (form == SMT_TIME_NEEDS_ZONE)
+    if (form == SMT_TIME_AMBIGUOUS)
         return table->has_fixes && smt_skip_row(reading);
     if (form == SMT_TIME_BAD)
         return skip_unless_header(table);

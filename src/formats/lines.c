@@ -1,5 +1,6 @@
 #include "formats/lines.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 #define READ_SIZE 65536
@@ -13,6 +14,12 @@ SmtLines smt_lines(SmtHost *host, FILE *stream)
 void smt_lines_free(SmtLines *lines)
 {
     smt_buffer_free(&lines->window);
+}
+
+static bool check_stream(SmtHost *host, FILE *stream)
+{
+    return !ferror(stream) ||
+           smt_fail(host, SMT_ERROR_ARGUMENT, NULL, "cannot read: %s", strerror(errno));
 }
 
 static size_t first_needed(const SmtLines *lines)
@@ -39,8 +46,7 @@ static bool slide_window(SmtLines *lines)
     size_t size = fread(space, 1, READ_SIZE, lines->stream);
     space[size] = '\0';
     window->size -= READ_SIZE + 1 - size;
-    return !ferror(lines->stream) ||
-           smt_fail(window->host, SMT_ERROR_ARGUMENT, NULL, "cannot read: %s", strerror(errno));
+    return check_stream(window->host, lines->stream);
 }
 
 static size_t find_line_end(const SmtLines *lines)
@@ -115,4 +121,31 @@ void smt_lines_release(SmtLines *lines, bool read_again)
         lines->next = lines->held;
         lines->number = lines->held_number;
     }
+}
+
+SmtText smt_skip_lead(SmtText text)
+{
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t lead = text.size >= mark && memcmp(text.start, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+
+    while (lead < text.size && isspace((unsigned char)text.start[lead]))
+        lead++;
+    return (SmtText){text.start + lead, text.size - lead};
+}
+
+bool smt_blocks_next(SmtBlocks *blocks)
+{
+    do {
+        size_t size = fread(blocks->bytes, 1, sizeof blocks->bytes, blocks->stream);
+
+        blocks->text = (SmtText){blocks->bytes, size};
+        if (!check_stream(blocks->host, blocks->stream))
+            return false;
+        if (!blocks->has_begun)
+            blocks->text = smt_skip_lead(blocks->text);
+        for (const char *at = blocks->bytes; at < blocks->text.start; at++)
+            blocks->lines_skipped += *at == '\n';
+    } while (blocks->text.size == 0 && !feof(blocks->stream));
+    blocks->has_begun = true;
+    return true;
 }

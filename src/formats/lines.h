@@ -1,4 +1,4 @@
-/* Reads a stream line by line in bounded memory, whether lines end in LF, CRLF or CR. */
+/* Reads a stream in bounded memory: by lines that end in LF, CRLF or CR, or by blocks. */
 #ifndef SMT_LINES_H
 #define SMT_LINES_H
 
@@ -35,5 +35,21 @@ bool smt_lines_next_row(SmtLines *lines, SmtReading *reading);
 /* Keeps the lines after this one, which then share the size limit, to read them again. */
 void smt_lines_hold(SmtLines *lines);
 void smt_lines_release(SmtLines *lines, bool read_again);
+
+/* For parsers that find their own lines. Start one with its stream and host. */
+typedef struct {
+    SmtText text;           /* empty at the end */
+    uint64_t lines_skipped; /* blank ones at the start, which XML would not allow */
+
+    FILE *stream;
+    SmtHost *host;
+    bool has_begun;
+    char bytes[32768];
+} SmtBlocks;
+
+bool smt_blocks_next(SmtBlocks *blocks);
+
+/* Past a byte-order mark and white space. */
+SmtText smt_skip_lead(SmtText text);
 
 #endif

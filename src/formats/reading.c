@@ -2,7 +2,7 @@
 
 #define NAMED_ROWS 5
 
-bool smt_deliver_fix(SmtReading *reading, const char *device, const SmtFix *fix)
+bool smt_pass_fix(SmtReading *reading, const char *device, const SmtFix *fix)
 {
     uint64_t skipped = reading->skipped_rows;
 
@@ -19,12 +19,32 @@ bool smt_skip_row(SmtReading *reading)
     return true;
 }
 
+bool smt_leave_out(SmtReading *reading, SmtOmission reason, uint64_t count)
+{
+    reading->omitted[reason] += count;
+    return true;
+}
+
 bool smt_skip_file(SmtReading *reading)
 {
     if (!reading->in_folder)
         return false;
     reading->skipped_files++;
-    reading->warn(reading, "file skipped");
+    reading->warn(reading, reading->file_has_fixes ? "rest of file skipped" : "file skipped");
+    return true;
+}
+
+bool smt_skip_cut_end(SmtReading *reading)
+{
+    smt_set_error(reading->host, SMT_ERROR_MALFORMED, NULL, "the file is cut short");
+    return smt_skip_row(reading);
+}
+
+bool smt_pass_over(SmtReading *reading)
+{
+    reading->other_files++;
+    smt_set_error(reading->host, SMT_OK, NULL, "passed over, as it is no location file");
+    smt_note_once(reading, SMT_NOTE_OTHER_FILE);
     return true;
 }
 
@@ -33,4 +53,17 @@ void smt_note_once(SmtReading *reading, SmtNote note)
     if (!(reading->notes_given & note))
         reading->warn(reading, "note");
     reading->notes_given |= note;
+}
+
+const char *smt_omission_name(SmtOmission reason)
+{
+    static const char *const names[SMT_OMISSION_COUNT] = {
+        [SMT_OMIT_UNTIMED] = "without a time",
+        [SMT_OMIT_VOID] = "without a position",
+        [SMT_OMIT_PLACE] = "of places or planned routes",
+        [SMT_OMIT_ZERO] = "at (0, 0)",
+        [SMT_OMIT_JUMP] = "that jumped away and back",
+    };
+
+    return names[reason];
 }

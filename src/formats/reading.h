@@ -17,17 +17,29 @@ typedef enum {
 typedef struct {
     const char *columns[SMT_COLUMN_COUNT]; /* NULL looks for the usual names, "" for none */
     SmtClock clock;
+    bool has_date;
+    int64_t date; /* the midnight before an NMEA log that states no date */
+    bool keeps_outliers;
 } SmtReadOptions;
 
+/* Why a point that is well formed gave no fix. */
+typedef enum {
+    SMT_OMIT_UNTIMED,
+    SMT_OMIT_VOID,
+    SMT_OMIT_PLACE,
+    SMT_OMIT_ZERO,
+    SMT_OMIT_JUMP,
+    SMT_OMISSION_COUNT
+} SmtOmission;
+
 typedef struct SmtReading SmtReading;
+typedef struct SmtTrack SmtTrack;
 
 /* A callback that returns false has left an error in the host, and ends the run. */
 typedef struct {
     /* The name lasts for the call. A sink may refuse the fix with smt_skip_row. */
     bool (*fix)(SmtReading *reading, const char *device, const SmtFix *fix);
-    /* These two may be NULL. An entry is a file, or a subfolder, that gives a device its name. */
-    bool (*end_file)(SmtReading *reading);
-    bool (*end_entry)(SmtReading *reading);
+    bool (*end_file)(SmtReading *reading); /* may be NULL */
     void *context;
 } SmtSink;
 
@@ -45,30 +57,56 @@ struct SmtReading {
     SmtSink sink;
     /* Shows the host's message and hint, with the place below. */
     void (*warn)(const SmtReading *reading, const char *consequence);
+    /* Told of each block of bytes that is read. May be NULL. */
+    void (*progress)(const SmtReading *reading, size_t size);
 
     const char *path;   /* NULL between files */
     uint64_t line;      /* 0 for the file as a whole */
     const char *device; /* of fixes that do not name theirs */
     bool in_folder;     /* the user did not name this file */
+    int percent;        /* of the file that is read, or -1 */
+    bool file_has_fixes;
+    bool has_failed; /* and the failure has been shown */
+
+    /* The file's devices, for outliers.c. */
+    struct {
+        void *tree;
+        SmtTrack *first;
+        SmtTrack *latest;
+        size_t count;
+    } tracks;
 
     uint64_t fixes;
     uint64_t skipped_rows;
+    uint64_t omitted[SMT_OMISSION_COUNT];
     uint64_t files;
+    uint64_t empty_files;
     uint64_t skipped_files;
     uint64_t other_files; /* in folders, of no known format */
     unsigned notes_given;
 };
 
-bool smt_deliver_fix(SmtReading *reading, const char *device, const SmtFix *fix);
+/* Straight to the sink. Readers use smt_deliver_fix. */
+bool smt_pass_fix(SmtReading *reading, const char *device, const SmtFix *fix);
 
 /* Counts the current row as bad, for the reason in the host. True, as the run goes on. */
 bool smt_skip_row(SmtReading *reading);
 
+/* These two count, and are true as well. */
+bool smt_leave_out(SmtReading *reading, SmtOmission reason, uint64_t count);
+bool smt_pass_over(SmtReading *reading);
+
+/* A logger that lost its power leaves its file unfinished, and only the last point is lost. */
+bool smt_skip_cut_end(SmtReading *reading);
+
 /*
- * Gives up a file before its first fix, for the reason in the host. The run goes on only if the
- * file was found in a folder.
+ * Gives up the rest of a file, for the reason in the host. The run goes on only if the file was
+ * found in a folder or an archive.
  */
 bool smt_skip_file(SmtReading *reading);
+
+/* What follows "points" in a message. */
+const char *smt_omission_name(SmtOmission reason);
 
 /* Passes on the message in the host, unless the run has had a note of this kind. */
 void smt_note_once(SmtReading *reading, SmtNote note);

@@ -1,5 +1,6 @@
 #include "formats/values.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -23,6 +24,30 @@ SmtText smt_trim(SmtText text)
     while (text.size > 0 && is_blank(*text.start))
         text = (SmtText){text.start + 1, text.size - 1};
     return text;
+}
+
+bool smt_text_is(SmtText text, const char *words)
+{
+    return text.size == strlen(words) && memcmp(text.start, words, text.size) == 0;
+}
+
+void smt_value_add(SmtValue *value, SmtText text)
+{
+    while (value->size == 0 && text.size > 0 && isspace((unsigned char)*text.start))
+        text = (SmtText){text.start + 1, text.size - 1};
+
+    size_t size = SMT_MIN(text.size, sizeof value->bytes - value->size);
+    memcpy(value->bytes + value->size, text.start, size);
+    value->size += size;
+}
+
+SmtText smt_value_text(const SmtValue *value)
+{
+    size_t size = value->size;
+
+    while (size > 0 && isspace((unsigned char)value->bytes[size - 1]))
+        size--;
+    return (SmtText){value->bytes, size};
 }
 
 size_t smt_split_fields(SmtText line, SmtText *fields, size_t most)
@@ -164,23 +189,75 @@ static int64_t days_since_1970(int year, int month, int day)
            719469;
 }
 
-/* The year comes first, so the order of day and month is never in doubt. */
-static bool take_date(SmtText *text, int64_t *days)
+typedef struct {
+    int year, month, day;
+    bool is_ambiguous; /* month and day may be the other way round */
+} Date;
+
+static const char *take_date_mark(SmtText *text)
 {
-    uint64_t year = 0;
-    int month;
-    int day;
+    return take_word(text, "-")   ? "-"
+           : take_word(text, "/") ? "/"
+           : take_word(text, ".") ? "."
+                                  : "";
+}
 
-    if (take_digits(text, 4, &year) < 4 || year == 0)
+static bool take_year(SmtText *text, int *year)
+{
+    uint64_t value = 0;
+    size_t count = take_digits(text, 4, &value);
+
+    *year = (int)value;
+    return count == 4 && value > 0;
+}
+
+static bool take_year_first(SmtText *text, Date *date)
+{
+    if (!take_year(text, &date->year))
         return false;
 
-    const char *mark = take_word(text, "-") ? "-" : take_word(text, "/") ? "/" : "";
+    const char *mark = take_date_mark(text);
     size_t digits = *mark ? 1 : 2;
-    if (!take_part(text, digits, 12, &month) || month == 0 || !take_word(text, mark) ||
-        !take_part(text, digits, days_in_month((int)year, month), &day) || day == 0)
+    return take_part(text, digits, 12, &date->month) && take_word(text, mark) &&
+           take_part(text, digits, 31, &date->day);
+}
+
+/* Takes the first number for the day. */
+static bool take_year_last(SmtText *text, Date *date)
+{
+    if (!take_part(text, 1, 31, &date->day))
         return false;
-    *days = days_since_1970((int)year, month, day);
-    return true;
+
+    const char *mark = take_date_mark(text);
+    return *mark && take_part(text, 1, 31, &date->month) && take_word(text, mark) &&
+           take_year(text, &date->year);
+}
+
+void smt_learn_date_order(SmtText text, SmtClock *clock)
+{
+    Date date;
+
+    text = smt_trim(text);
+    if (clock->order == SMT_ORDER_UNKNOWN && take_year_last(&text, &date) &&
+        (date.day > 12) != (date.month > 12))
+        clock->order = date.day > 12 ? SMT_ORDER_DAY_FIRST : SMT_ORDER_MONTH_FIRST;
+}
+
+static bool take_date(SmtText *text, SmtClock clock, Date *date)
+{
+    SmtText start = *text;
+
+    *date = (Date){0};
+    if (!take_year_first(text, date)) {
+        *text = start;
+        if (!take_year_last(text, date))
+            return false;
+        if (clock.order == SMT_ORDER_MONTH_FIRST)
+            *date = (Date){date->year, .month = date->day, .day = date->month};
+        date->is_ambiguous = clock.order == SMT_ORDER_UNKNOWN;
+    }
+    return date->month >= 1 && date->month <= 12 && date->day >= 1 &&
+           date->day <= days_in_month(date->year, date->month);
 }
 
 static bool take_fraction(SmtText *text, int64_t *milliseconds)
@@ -215,6 +292,21 @@ static bool take_time_of_day(SmtText *text, int64_t *milliseconds)
         return false;
     *milliseconds = (hour * 3600 + minute * 60 + second) * INT64_C(1000);
     return !has_seconds || !take_decimal_mark(text) || take_fraction(text, milliseconds);
+}
+
+static bool take_half_of_day(SmtText *text, int64_t *milliseconds)
+{
+    const int64_t hour = 3600000;
+    SmtText rest = smt_trim(*text);
+    bool is_pm = take_word(&rest, "PM") || take_word(&rest, "pm");
+
+    if (!is_pm && !take_word(&rest, "AM") && !take_word(&rest, "am"))
+        return true;
+    if (*milliseconds >= 13 * hour)
+        return false;
+    *milliseconds = *milliseconds % (12 * hour) + (is_pm ? 12 * hour : 0);
+    *text = rest;
+    return true;
 }
 
 bool smt_parse_offset(SmtText text, int *offset)
@@ -277,14 +369,21 @@ static SmtTimeForm refuse_time(SmtHost *host, const char *name, SmtText text)
 }
 
 /* Reads the time of day and the offset from the rest of a text. */
-static SmtTimeForm parse_time_on(SmtHost *host, int64_t days, SmtText text, SmtText rest,
+static SmtTimeForm parse_time_on(SmtHost *host, Date date, SmtText text, SmtText rest,
                                  SmtClock clock, SmtFix *fix)
 {
+    int64_t days = days_since_1970(date.year, date.month, date.day);
     int64_t milliseconds;
     int offset = clock.offset;
 
-    if (!take_time_of_day(&rest, &milliseconds))
+    if (!take_time_of_day(&rest, &milliseconds) || !take_half_of_day(&rest, &milliseconds))
         return refuse_time(host, "time", text);
+    if (date.is_ambiguous) {
+        smt_set_error(host, SMT_ERROR_ARGUMENT, "Say which: --date-order dmy, or --date-order mdy.",
+                      "date %02d/%02d/%04d may have the day or the month first", date.day,
+                      date.month, date.year);
+        return SMT_TIME_AMBIGUOUS;
+    }
     if (rest.size > 0) {
         if (!smt_parse_offset(smt_trim(rest), &offset))
             return refuse_time(host, "time", text);
@@ -292,7 +391,7 @@ static SmtTimeForm parse_time_on(SmtHost *host, int64_t days, SmtText text, SmtT
         smt_set_error(host, SMT_ERROR_ARGUMENT,
                       "Say which clock it is on: --time-zone UTC, or a zone such as Europe/Oslo.",
                       "time \"%.*s\" has no time zone", SMT_SHOWN(text));
-        return SMT_TIME_NEEDS_ZONE;
+        return SMT_TIME_AMBIGUOUS;
     } else if (clock.kind == SMT_CLOCK_LOCAL &&
                !find_local_offset(days * SECONDS_PER_DAY + milliseconds / 1000, &offset)) {
         smt_set_error(host, SMT_ERROR_ARGUMENT, "Add its offset, as in 02:30:00+01:00.",
@@ -330,11 +429,11 @@ static SmtTimeForm parse_unix_time(SmtHost *host, SmtText text, SmtFix *fix)
 SmtTimeForm smt_parse_time(SmtHost *host, SmtText text, SmtClock clock, SmtFix *fix)
 {
     SmtText rest = text = smt_trim(text);
-    int64_t days;
+    Date day;
 
-    if (take_date(&rest, &days) &&
-        (take_word(&rest, "T") || take_word(&rest, " ") || take_word(&rest, "t")))
-        return parse_time_on(host, days, text, smt_trim(rest), clock, fix);
+    if (take_date(&rest, clock, &day) && (take_word(&rest, ", ") || take_word(&rest, "T") ||
+                                          take_word(&rest, " ") || take_word(&rest, "t")))
+        return parse_time_on(host, day, text, smt_trim(rest), clock, fix);
     return parse_unix_time(host, text, fix);
 }
 
@@ -342,10 +441,10 @@ SmtTimeForm smt_parse_date_and_time(SmtHost *host, SmtText date, SmtText time, S
                                     SmtFix *fix)
 {
     SmtText rest = date = smt_trim(date);
-    int64_t days;
+    Date day;
 
-    if (!take_date(&rest, &days) || rest.size > 0)
+    if (!take_date(&rest, clock, &day) || rest.size > 0)
         return refuse_time(host, "date", date);
     time = smt_trim(time);
-    return parse_time_on(host, days, time, time, clock, fix);
+    return parse_time_on(host, day, time, time, clock, fix);
 }

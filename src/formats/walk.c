@@ -3,52 +3,10 @@
 #include <errno.h>
 #include <fts.h>
 #include <limits.h>
-#include <strings.h>
 #include <sys/stat.h>
 
+#include "formats/contents.h"
 #include "formats/format.h"
-
-static const struct {
-    const char *extension;
-    SmtFormatReader read;
-} formats[] = {
-    {".csv", smt_read_csv},
-    {".tsv", smt_read_csv},
-    {".plt", smt_read_plt},
-};
-
-static const char *extension_of(const char *name)
-{
-    const char *dot = strrchr(name, '.');
-
-    return dot && dot != name ? dot : name + strlen(name);
-}
-
-static SmtFormatReader find_reader(const char *name)
-{
-    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
-        if (strcasecmp(extension_of(name), formats[i].extension) == 0)
-            return formats[i].read;
-    }
-    return NULL;
-}
-
-static bool read_stream(SmtReading *reading, SmtFormatReader read, FILE *stream)
-{
-    SmtReading before = *reading;
-
-    if (!read(reading, stream))
-        return false;
-    reading->line = 0;
-    if (reading->skipped_files > before.skipped_files)
-        return true;
-    reading->files++;
-    if (reading->fixes == before.fixes && reading->skipped_rows == before.skipped_rows) {
-        smt_set_error(reading->host, SMT_OK, NULL, "the file has no rows");
-        reading->warn(reading, "note");
-    }
-    return !reading->sink.end_file || reading->sink.end_file(reading);
-}
 
 static bool refuse_unreadable(SmtReading *reading, int error)
 {
@@ -56,31 +14,21 @@ static bool refuse_unreadable(SmtReading *reading, int error)
     return smt_skip_file(reading);
 }
 
-static bool read_file(SmtReading *reading, SmtFormatReader read)
+static bool read_file(SmtReading *reading, const FTSENT *node, const char *name)
 {
     FILE *stream = fopen(reading->path, "rbe");
+    off_t size = node->fts_info == FTS_F ? node->fts_statp->st_size : 0;
 
     if (!stream)
         return refuse_unreadable(reading, errno);
 
-    bool going = read_stream(reading, read, stream);
+    bool going = smt_read_contents(reading, stream, name, size);
     fclose(stream);
     return going;
 }
 
-static bool pass_over(SmtReading *reading)
-{
-    reading->other_files++;
-    smt_set_error(reading->host, SMT_OK, NULL,
-                  "passed over, like all in a folder but .csv, .tsv and .plt files");
-    smt_note_once(reading, SMT_NOTE_OTHER_FILE);
-    return true;
-}
-
 static bool visit(SmtReading *reading, const FTSENT *node, const char *name)
 {
-    SmtFormatReader read = find_reader(name);
-
     switch (node->fts_info) {
     case FTS_D:
     case FTS_DP:
@@ -97,16 +45,11 @@ static bool visit(SmtReading *reading, const FTSENT *node, const char *name)
     case FTS_SLNONE:
         return refuse_unreadable(reading, ENOENT);
     default:
-        if (!reading->in_folder)
-            return read_file(reading, read ? read : smt_read_csv);
         /* A pipe in a folder could block for ever. */
-        return read && node->fts_info == FTS_F ? read_file(reading, read) : pass_over(reading);
+        if (reading->in_folder && (node->fts_info != FTS_F || !smt_may_hold_fixes(name)))
+            return smt_pass_over(reading);
+        return read_file(reading, node, name);
     }
-}
-
-static bool end_entry(SmtReading *reading)
-{
-    return !reading->sink.end_entry || reading->sink.end_entry(reading);
 }
 
 static bool walk(SmtReading *reading, FTS *tree)
@@ -135,9 +78,9 @@ static bool walk(SmtReading *reading, FTS *tree)
             continue;
         }
         if (is_entry)
-            snprintf(device, sizeof device, "%.*s",
-                     entering ? NAME_MAX : (int)(extension_of(name) - name), name);
-        if (!visit(reading, node, name) || (is_entry && !entering && !end_entry(reading)))
+            snprintf(device, sizeof device, "%.*s", entering ? NAME_MAX : (int)smt_stem_size(name),
+                     name);
+        if (!visit(reading, node, name))
             return false;
     }
 }
@@ -157,12 +100,12 @@ bool smt_read_path(SmtReading *reading, const char *path)
     reading->path = path;
     if (strcmp(path, "-") == 0) {
         reading->path = reading->device = "stdin";
-        going = read_stream(reading, smt_read_csv, stdin) && end_entry(reading);
+        going = smt_read_contents(reading, stdin, "", 0);
     } else {
         tree = fts_open(roots, FTS_LOGICAL | FTS_NOCHDIR, compare_names);
         going = tree ? walk(reading, tree) : refuse_unreadable(reading, errno);
     }
-    if (!going)
+    if (!going && !reading->has_failed)
         reading->warn(reading, NULL);
     reading->path = reading->device = NULL;
     reading->line = 0;

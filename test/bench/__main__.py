@@ -13,6 +13,7 @@ BENCHMARKS = {
     "ais": "tables.ais",
     "index": "index.run",
     "agent": "agent.run",
+    "files": "files.run",
     "growth": "growth.run",
     "crowd": "crowd.run",
     "experiments": "experiments.run",

@@ -15,6 +15,7 @@ CLEAN = ("device,time,lon,lat\n"
          "bus,2024-06-15T10:30:00Z,-97.7431,30.2672\n"
          "bus,2024-06-15T10:30:05.250Z,13.405,-52.5\n")
 FIRST, SECOND = CLEAN.splitlines()[1:]
+REPORT = "smarttrace: read 2 fixes from 1 file\n"
 FIX = "2024-06-15T10:30:00Z,1.5,2.5"
 ONE_FIX = f"time,lon,lat\n{FIX}\n"
 PLT_HEADER = ("Geolife trajectory\r\nWGS 84\r\nAltitude is in Feet\r\nReserved 3\r\n"
@@ -85,14 +86,14 @@ SAVED_FORMS = {
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_csv_as_people_save_it_equals_the_clean_file(convert, form):
     result = convert(SAVED_FORMS[form])
-    assert (result.returncode, result.stdout, result.stderr) == (0, CLEAN, "")
+    assert (result.returncode, result.stdout, result.stderr) == (0, CLEAN, REPORT)
 
 
 @pytest.mark.parametrize("content", [PLT_HEADER + PLT_ROWS, PLT_ROWS, "\ufeff" + PLT_ROWS.rstrip(),
                                      (PLT_HEADER + PLT_ROWS).replace("\r\n", " \n")])
 def test_geolife_rows(convert, content):
     result = convert(content, name="bus.PLT")
-    assert (result.returncode, result.stdout, result.stderr) == (0, CLEAN, "")
+    assert (result.returncode, result.stdout, result.stderr) == (0, CLEAN, REPORT)
 
 
 def test_bad_geolife_rows_are_named(convert):
@@ -107,7 +108,8 @@ def test_bad_geolife_rows_are_named(convert):
     "2024-06-15T10:30:00Z", "2024-06-15 10:30:00+00", "2024-06-15t10:30z", "20240615T103000Z",
     "2024-06-15T16:00:00+05:30", "2024-06-14 23:30:00 -1100", "2024/6/15 10:30:00 UTC",
     "2024-06-15T10:29:59.999612345Z", "2024-06-15T10:29:60Z", "1718447400", "1718447400.0001",
-    "1718447400000", "1.7184474e9"])
+    "1718447400000", "1.7184474e9", "15.06.2024 10:30Z", "6/15/2024 10:30:00 AM UTC",
+    "2024-06-15 12:30 am -10:00", "2024-06-15 1:30 PM +03:00"])
 def test_spellings_of_one_instant(convert, time):
     assert column(convert(f"time,lon,lat\n{time},1,2\n"), "time") == ["2024-06-15T10:30:00Z"]
 
@@ -133,6 +135,20 @@ def test_a_time_without_a_zone_asks_for_one(convert):
     assert (result.returncode, result.stdout) == (1, "")
     assert 'bus.csv:2: time "2024-06-15 12:30:00" has no time zone' in result.stderr
     assert "--time-zone" in result.stderr
+
+
+def test_the_order_of_day_and_month_is_asked_for_unless_the_first_date_shows_it(convert):
+    def days(dates, *options):
+        rows = "".join(f"{date}/2024,10:30Z,1,2\n" for date in dates)
+        return convert("date,time,lon,lat\n" + rows, *options)
+
+    result = days(["06/06", "06/07"])
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "bus.csv:2: date 06/06/2024" in result.stderr and "--date-order" in result.stderr
+    for result, last in [(days(["06/07"], "--date-order", "dmy", "--time-zone", "UTC"), "07-06"),
+                         (days(["06/07"], "--date-order", "mdy"), "06-07"),
+                         (days(["30/06", "06/07"]), "07-06"), (days(["05/31", "06/07"]), "06-07")]:
+        assert column(result, "time")[-1] == f"2024-{last}T10:30:00Z"
 
 
 @pytest.mark.parametrize("zone, winter, summer", [("UTC", "12", "12"), ("-03:00", "15", "15"),
@@ -161,9 +177,9 @@ BAD_ROWS = {
     "the longitude is empty": "bus,1718447400,,2",
     "the time is empty": "bus,,1,2",
     "the device is empty": ",1718447400,1,2",
-    'time "06/07/2024 10:30" is not': "bus,06/07/2024 10:30,1,2",
+    "may have the day or the month first": "bus,06/07/2024 10:30Z,1,2",
     'time "2023-02-29T10:30Z" is not': "bus,2023-02-29T10:30Z,1,2",
-    'time "2024-06-15 1:30 PM" is not': "bus,2024-06-15 1:30 PM,1,2",
+    'time "2024-06-15 13:30 PM" is not': "bus,2024-06-15 13:30 PM,1,2",
     'time "202406151030" is not': "bus,202406151030,1,2",
     "has lost its last digits": "bus,1.71845E+12,1,2",
     "has no time zone": "bus,2024-06-15T10:30:00,1,2",
@@ -323,6 +339,8 @@ def test_help(arguments, text):
     (["convert", "-x", "a.csv"], "unknown option -x"),
     (["convert", "a.csv", "--lat-column"], "--lat-column needs a value"),
     (["convert", "a.csv", "--time-zone", "Europe"], 'unknown time zone "Europe"'),
+    (["convert", "a.csv", "--date-order", "ymd"], 'unknown date order "ymd"'),
+    (["convert", "a.csv", "--date", "06/07/2024"], "--date takes a day"),
     (["import", "a.csv"], "no store given")])
 def test_usage_errors(arguments, message):
     result = smarttrace(*arguments)
@@ -333,7 +351,7 @@ def test_usage_errors(arguments, message):
 
 def test_real_bus_positions_agree_with_python():
     path = real_data("DATA", "austin-transit/vehicle_positions/2017-03-21.csv")
-    result = smarttrace("convert", path, "--device-column", "trip_id")
+    result = smarttrace("convert", path, "--device-column", "trip_id", "--keep-outliers")
     with open(path, newline="") as file:
         rows = list(csv.DictReader(file))
     assert column(result, "device") == [row["trip_id"] for row in rows]
@@ -348,6 +366,6 @@ def test_real_bus_positions_agree_with_python():
 def test_a_real_geolife_person_loses_only_the_latitude_of_400():
     folder = real_data("GEOLIFE", "020")
     rows = sum(len(path.read_bytes().splitlines()) - 6 for path in folder.glob("*/*.plt"))
-    result = smarttrace("convert", folder)
+    result = smarttrace("convert", folder, "--keep-outliers")
     assert len(column(result, "time")) == rows - 1
     assert "latitude 400" in result.stderr

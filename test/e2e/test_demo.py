@@ -97,7 +97,8 @@ def true_coverage(db):
 
 def test_answer_agrees_with_what_the_commuters_did(demo, db):
     result = demo.run()
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert re.fullmatch(r"smarttrace: read \d+ fixes from 1 file\n", result.stderr)
     page = Path(re.search("in a browser: (.*)", result.stdout)[1]).read_text()
     assert "<h1>Route 1: Harbour - University</h1>" in page and "500 answered" in page
     demo.assert_left_nothing()
@@ -128,7 +129,8 @@ def test_answer_agrees_with_what_the_commuters_did(demo, db):
 
 def test_own_traces_supply_the_route(demo, small_crowd):
     result = demo.run(small_crowd)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert re.fullmatch(r"smarttrace: read \d+ fixes from 1 file\n", result.stderr)
     assert "trip of all-the-way on 2025-02-03" in result.stdout
     shares = {device: percent / 100 for device, percent in PERCENT_TRAVELLED.items()}
     assert ranking(result.stdout) == pytest.approx(shares, abs=0.05)

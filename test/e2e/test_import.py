@@ -19,7 +19,7 @@ class Phone:
     def file(self, name, seconds, device=None):
         """Writes a fix for each of these seconds, at a place that follows from its time."""
         header, cell = ("device,", f"{device},") if device else ("", "")
-        rows = (f"{cell}{START + s},{s * s % 9973 / 1e4},{s % 89}\n" for s in seconds)
+        rows = (f"{cell}{START + s},{s * s % 9973 / 1e7},{50 + s % 89 / 1e4}\n" for s in seconds)
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{header}time,lon,lat\n" + "".join(rows))

@@ -36,7 +36,7 @@ def run(*command):
 
 
 def add(folder, *files, under=()):
-    return run(*under, "smarttrace", "import", "--store", folder / STORE, *files)
+    return run(*under, "smarttrace", "import", "--keep-outliers", "--store", folder / STORE, *files)
 
 
 def contents(folder):

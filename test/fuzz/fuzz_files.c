@@ -1,7 +1,9 @@
-/* The CSV and GeoLife readers, and their parsers of numbers and times. */
+/* The readers of every format, the choice among them, and their parsers of numbers and times. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "formats/contents.h"
 #include "formats/format.h"
 #include "support/target.h"
 
@@ -54,16 +56,60 @@ static void put_plt(SmtBuffer *file, const SmtFix *fixes, size_t count)
     }
 }
 
+/* What goes before the fixes, each fix, and what follows. <X>, <Y> and <@> are a fix's values. */
+static const char *const templates[][3] = {
+    {"<?xml version='1.0'?><gpx><wpt lon='1' lat='2'><time>5</time></wpt><rtept/><trk><trkseg>",
+     "<trkpt lon='<X>' lat='<Y>'><time><@></time></trkpt>\n", "</trkseg></trk></gpx>"},
+    {"{\"features\":[",
+     "{\"geometry\":{\"type\":\"Point\",\"coordinates\":[<X>,<Y>]},"
+     "\"properties\":{\"time\":\"<@>\",\"device\":\"a\"}},",
+     "null]}"},
+    {"", "{\"properties\":{\"coordTimes\":[\"<@>\",null]},\"coordinates\":[[<X>,<Y>],[1,2]]}", ""},
+    {"", "<@>\t*\t{\"_type\":\"location\",\"lon\":<X>,\"lat\":<Y>,\"tst\":1718447400}\n", ""},
+    {"{\"locations\":[", "{\"longitudeE7\":<X>e7,\"latitudeE7\":<Y>e7,\"timestamp\":\"<@>\"},",
+     "1]}"},
+    {"[",
+     "{\"startTime\":\"<@>\",\"timelinePath\":[{\"point\":\"geo:<Y>,<X>\","
+     "\"durationMinutesOffsetFromStartTime\":\"2\"}]},",
+     "{\"endTime\":\"15/06/2024 1:30 PM\",\"activity\":{\"end\":{\"latLng\":\"1\xc2\xb0, 2\"}}}]"},
+    {"$GPGGA,235959,3015.0,N,09745.0,E,1\n$GPZDA,235959,15,06,2024,,\n",
+     "$GNRMC,000001.25,A,3015.0,S,<X>,W,,,150624,,\r\n", "$GPGLL,1,N,2,E,000002,A*2C\n"},
+};
+
+static void put_template(SmtBuffer *file, const SmtFix *fixes, size_t count)
+{
+    const char *const *parts = templates[random_below(COUNT_OF(templates))];
+
+    smt_put_string(file, parts[0]);
+    for (size_t i = 0; i < count; i++) {
+        for (const char *at = parts[1]; *at; at++) {
+            if (*at != '<' || at[2] != '>') {
+                smt_put_bytes(file, at, 1);
+                continue;
+            }
+            if (at[1] == '@')
+                smt_put_time(file, fixes[i].time);
+            else
+                smt_put_decimal(file, at[1] == 'X' ? fixes[i].lon : fixes[i].lat, 7);
+            at += 2;
+        }
+    }
+    smt_put_string(file, parts[2]);
+}
+
 void put_seed(SmtBuffer *seed, const Scene *scene)
 {
     const SmtFix *fixes = scene->history.fixes;
+    size_t count = SMT_MIN(scene->history.count, 5);
 
-    if (one_in(6))
+    if (one_in(2))
+        put_template(seed, fixes, count);
+    else if (one_in(6))
         smt_put_decimal(seed, fixes->lon, 7);
     else if (one_in(5))
         smt_put_time(seed, fixes->time);
     else
-        (one_in(3) ? put_plt : put_csv)(seed, fixes, SMT_MIN(scene->history.count, 5));
+        (one_in(3) ? put_plt : put_csv)(seed, fixes, count);
 }
 
 static bool keep_fix(SmtReading *reading, const char *device, const SmtFix *fix)
@@ -83,7 +129,7 @@ static SmtBuffer read_fixes(SmtFormatReader read, const SmtBuffer *file, SmtCloc
 {
     SmtBuffer fixes = new_buffer();
     SmtReading reading = {&test_host,
-                          &(SmtReadOptions){.clock = clock},
+                          &(SmtReadOptions){.clock = clock, .keeps_outliers = read == smt_read_csv},
                           {keep_fix, .context = &fixes},
                           warn,
                           .device = "file"};
@@ -91,7 +137,7 @@ static SmtBuffer read_fixes(SmtFormatReader read, const SmtBuffer *file, SmtCloc
 
     assert_non_null(stream);
     test_host.message[0] = '\0';
-    if (!read(&reading, stream))
+    if (!smt_end_outliers(&reading, read(&reading, stream)))
         assert_refusal();
     assert_int_equal(reading.fixes * sizeof(SmtFix), fixes.size);
     fclose(stream);
@@ -109,6 +155,12 @@ static void assert_reads_as(SmtFormatReader read, SmtBuffer *file, SmtClock cloc
     smt_buffer_free(file);
 }
 
+static bool read_any(SmtReading *reading, FILE *stream)
+{
+    reading->path = "file";
+    return smt_read_contents(reading, stream, "file", 0);
+}
+
 static void check_reader(SmtFormatReader read, const SmtBuffer *input, SmtClock clock)
 {
     SmtBuffer fixes = read_fixes(read, input, clock);
@@ -122,8 +174,12 @@ static void check_reader(SmtFormatReader read, const SmtBuffer *input, SmtClock 
     }
     assert_reads_as(smt_read_csv, &file, clock, &fixes);
 
-    /* A long blank line moves the end of the first read into the input. */
-    if (choice_below(16) == 0) {
+    /*
+     * A long blank line moves the end of a read into the input. It would hide the first bytes,
+     * which tell the format, a byte-order mark or UTF-16.
+     */
+    if (read != read_any && isascii(*input->data) && !memchr(input->data, 0, input->size) &&
+        choice_below(16) == 0) {
         size_t blanks = WINDOW_SIZE - 1 - choice_below(SMT_MIN(input->size, WINDOW_SIZE));
 
         memset(smt_buffer_extend(&file, blanks), ' ', blanks);
@@ -157,8 +213,12 @@ static void check_values(const SmtBuffer *input, SmtClock clock)
 
 void try_input(const SmtBuffer *input)
 {
-    static const SmtClock clocks[] = {
-        {SMT_CLOCK_UNKNOWN, 0}, {SMT_CLOCK_FIXED, -18000}, {SMT_CLOCK_LOCAL, 0}};
+    static const SmtClock clocks[] = {{SMT_CLOCK_UNKNOWN, 0, SMT_ORDER_UNKNOWN},
+                                      {SMT_CLOCK_FIXED, -18000, SMT_ORDER_DAY_FIRST},
+                                      {SMT_CLOCK_LOCAL, 0, SMT_ORDER_MONTH_FIRST}};
+    static const SmtFormatReader readers[] = {smt_read_csv,  smt_read_plt,  smt_read_gpx,
+                                              smt_read_nmea, smt_read_json, smt_read_json_lines,
+                                              read_any};
     SmtClock clock = clocks[choice_below(COUNT_OF(clocks))];
 
     if (input->size == 0)
@@ -166,6 +226,6 @@ void try_input(const SmtBuffer *input)
     setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
     tzset();
     check_values(input, clock);
-    check_reader(smt_read_csv, input, clock);
-    check_reader(smt_read_plt, input, clock);
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        check_reader(readers[i], input, clock);
 }

@@ -1,0 +1,135 @@
+#include "cli/runs.h"
+
+#include "core/trace/builder.h"
+
+typedef struct {
+    SmtBuffer packed;
+    uint64_t file;
+} Run;
+
+typedef struct {
+    SmtTrace trace;
+    SmtCursor cursor;
+    uint64_t file;
+} Source;
+
+/* Gives back the room that a growing buffer keeps spare. */
+static bool fit(SmtBuffer *buffer)
+{
+    uint8_t *fitted = smt_resize(buffer->host, buffer->data, buffer->size, 1);
+
+    if (fitted)
+        *buffer = (SmtBuffer){buffer->host, fitted, buffer->size, buffer->size, false};
+    return fitted;
+}
+
+bool smt_add_run(SmtBuffer *runs, SmtBuffer *fixes, uint64_t file)
+{
+    size_t count = fixes->size / sizeof(SmtFix);
+    Run *run = smt_buffer_extend(runs, sizeof *run);
+
+    if (!run)
+        return false;
+    *run = (Run){{.host = runs->host}, file};
+    smt_sort_fixes((SmtFix *)fixes->data, count);
+
+    bool built = smt_trace_build(runs->host, (SmtFix *)fixes->data, count, SMT_DEFAULT_MAX_GAP,
+                                 &run->packed);
+    smt_buffer_free(fixes);
+    return built && fit(&run->packed);
+}
+
+void smt_free_runs(SmtBuffer *runs)
+{
+    for (size_t i = 0; i < runs->size / sizeof(Run); i++)
+        smt_buffer_free(&((Run *)runs->data)[i].packed);
+    smt_buffer_free(runs);
+}
+
+/* Copies of a fix come file by file, so that they can be counted. */
+static bool comes_before(const Source *a, const Source *b)
+{
+    int order = smt_fix_compare(&a->cursor.fix, &b->cursor.fix);
+
+    return order != 0 ? order < 0 : a->file < b->file;
+}
+
+static void sift_down(Source **heap, size_t count, size_t at)
+{
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        Source *moved = heap[at];
+
+        child += child + 1 < count && comes_before(heap[child + 1], heap[child]);
+        if (!comes_before(heap[child], moved))
+            return;
+        heap[at] = heap[child];
+        heap[child] = moved;
+    }
+}
+
+static bool drain(Source **heap, size_t count, SmtBuilder *builder)
+{
+    uint64_t file = 0;
+    size_t in_file = 0;
+    size_t kept = 0;
+
+    for (size_t i = count / 2; i-- > 0;)
+        sift_down(heap, count, i);
+    while (count > 0) {
+        SmtCursor *cursor = &heap[0]->cursor;
+
+        if (kept > 0 && smt_fix_compare(&cursor->fix, &builder->last) != 0)
+            kept = 0;
+        in_file = kept > 0 && heap[0]->file == file ? in_file + 1 : 1;
+        file = heap[0]->file;
+        if (in_file > kept && !smt_builder_add(builder, &cursor->fix))
+            return false;
+        kept = SMT_MAX(kept, in_file);
+        if (!smt_cursor_next(cursor)) {
+            if (cursor->failed)
+                return false;
+            heap[0] = heap[--count];
+        }
+        sift_down(heap, count, 0);
+    }
+    return true;
+}
+
+static bool merge(SmtHost *host, const Run *runs, size_t count, SmtBuilder *builder)
+{
+    Source *sources = smt_allocate(host, count, sizeof *sources);
+    Source **heap = smt_allocate(host, count, sizeof(Source *));
+    bool going = sources && heap;
+
+    for (size_t i = 0; going && i < count; i++) {
+        heap[i] = &sources[i];
+        sources[i].file = runs[i].file;
+        sources[i].cursor.trace = &sources[i].trace;
+        going = smt_trace_open(&sources[i].trace, host, runs[i].packed.data, runs[i].packed.size) &&
+                smt_cursor_next(&sources[i].cursor);
+    }
+    going = going && drain(heap, count, builder);
+    smt_free(host, heap);
+    smt_free(host, sources);
+    return going;
+}
+
+bool smt_merge_runs(SmtBuffer *runs, SmtBuffer *trace)
+{
+    Run *first = (Run *)runs->data;
+    size_t count = runs->size / sizeof *first;
+    SmtBuilder builder;
+
+    if (count == 1) {
+        *trace = first->packed;
+        smt_buffer_free(runs);
+        return true;
+    }
+    smt_builder_init(&builder, runs->host, true, SMT_DEFAULT_MAX_GAP);
+
+    bool merged = merge(runs->host, first, count, &builder);
+    smt_free_runs(runs);
+    if (!merged)
+        smt_builder_free(&builder);
+    return merged && smt_builder_finish(&builder, trace) && fit(trace);
+}

@@ -1,0 +1,207 @@
+#include "formats/contents.h"
+
+#include <limits.h>
+
+#include "formats/format.h"
+#include "formats/unpack.h"
+
+/* A zip can hold itself. Two levels are usual: gzipped files in a zip. */
+#define MAX_DEPTH 4
+
+#define NAMED_EMPTY_FILES 5
+#define ONE_DEVICE SIZE_MAX
+
+static bool read_pack(SmtReading *reading, SmtPack *pack, const char *name, size_t root, int depth);
+
+/* The first place to see a failure knows best where it is. */
+static bool show_failure(SmtReading *reading, bool going)
+{
+    if (!going && !reading->has_failed)
+        reading->warn(reading, NULL);
+    reading->has_failed |= !going;
+    return going;
+}
+
+static void note_no_fixes(SmtReading *reading, const SmtReading *before)
+{
+    const char *cause = NULL;
+    uint64_t most = 0;
+
+    if (reading->skipped_rows > before->skipped_rows || ++reading->empty_files > NAMED_EMPTY_FILES)
+        return;
+    for (SmtOmission reason = 0; reason < SMT_OMISSION_COUNT; reason++) {
+        if (reading->omitted[reason] - before->omitted[reason] > most) {
+            most = reading->omitted[reason] - before->omitted[reason];
+            cause = smt_omission_name(reason);
+        }
+    }
+    if (cause)
+        smt_set_error(reading->host, SMT_OK, NULL, "the file has no fixes: skipped %llu point%s %s",
+                      (unsigned long long)most, most == 1 ? "" : "s", cause);
+    else
+        smt_set_error(reading->host, SMT_OK, NULL, "the file has no rows with a position");
+    reading->warn(reading, "note");
+}
+
+static bool read_fixes(SmtReading *reading, SmtPack *pack, FILE *stream, const char *name)
+{
+    SmtFormatReader read = smt_choose_reader(name, pack->head);
+    SmtReading before = *reading;
+
+    if (!read && reading->in_folder)
+        return smt_pass_over(reading);
+
+    /* A pack that fails is judged as a whole, by read_pack. */
+    bool going = (read ? read : smt_read_csv)(reading, stream) || pack->failed;
+    if (!smt_end_outliers(reading, going))
+        return false;
+    reading->line = 0;
+    if (!reading->file_has_fixes && (pack->failed || reading->skipped_files > before.skipped_files))
+        return true;
+    reading->files++;
+    if (!reading->file_has_fixes)
+        note_no_fixes(reading, &before);
+    return !reading->sink.end_file || reading->sink.end_file(reading);
+}
+
+static bool read_inner_pack(SmtReading *reading, FILE *stream, const char *name, int depth)
+{
+    if (depth == MAX_DEPTH) {
+        smt_set_error(reading->host, SMT_ERROR_LIMIT, NULL, "it lies within %d archives", depth);
+        return smt_skip_file(reading);
+    }
+    return read_pack(reading, smt_pack_open(reading, stream, 0), name, ONE_DEVICE, depth);
+}
+
+static bool read_member(SmtReading *reading, SmtPack *pack, const char *name, int depth)
+{
+    FILE *stream = smt_pack_open_member(pack);
+
+    if (!stream)
+        return pack->failed;
+
+    bool going = pack->name && smt_is_archive_name(name)
+                     ? read_inner_pack(reading, stream, name, depth + 1)
+                     : read_fixes(reading, pack, stream, name);
+    fclose(stream);
+    return going;
+}
+
+static const char *path_of(const SmtPack *pack)
+{
+    const char *path = pack->name;
+
+    while (*path == '/' || strncmp(path, "./", 2) == 0)
+        path++;
+    return path;
+}
+
+static bool is_hidden(const char *path)
+{
+    return *path == '.' || strstr(path, "/.");
+}
+
+/* As in a folder: the file or subfolder that comes first in the path. */
+static void name_device(SmtReading *reading, const char *path, char *device)
+{
+    size_t size = strchr(path, '/') ? strcspn(path, "/") : smt_stem_size(path);
+
+    if (size > 0) {
+        snprintf(device, NAME_MAX + 1, "%.*s", (int)size, path);
+        reading->device = device;
+    }
+}
+
+static bool read_archived(SmtReading *reading, SmtPack *pack, size_t root, char *device, int depth)
+{
+    const char *outer = reading->path;
+    const char *path = path_of(pack);
+    bool in_folder = reading->in_folder;
+    char place[PATH_MAX];
+
+    if (is_hidden(path))
+        return true;
+    snprintf(place, sizeof place, "%s/%s", outer, path);
+    reading->path = place;
+    reading->in_folder = true;
+    reading->file_has_fixes = false;
+    if (root < strlen(path))
+        name_device(reading, path + root, device);
+
+    bool going = smt_may_hold_fixes(basename(path))
+                     ? read_member(reading, pack, basename(path), depth)
+                     : smt_pass_over(reading);
+    show_failure(reading, going);
+    reading->path = outer;
+    reading->in_folder = in_folder;
+    return going;
+}
+
+/* Closes the pack. Devices are named by what follows the first "root" bytes of a member's path. */
+static bool read_pack(SmtReading *reading, SmtPack *pack, const char *name, size_t root, int depth)
+{
+    const char *outer_device = reading->device;
+    char device[NAME_MAX + 1] = "";
+    bool going = true;
+    bool is_empty = true;
+
+    if (!pack)
+        return false;
+    for (; going && smt_pack_next(pack); is_empty = false)
+        going = pack->name ? read_archived(reading, pack, root, device, depth)
+                           : read_member(reading, pack, name, depth);
+    if (going && pack->failed) {
+        smt_pack_explain(pack);
+        going = smt_skip_file(reading);
+    } else if (is_empty) {
+        reading->files++;
+        note_no_fixes(reading, reading);
+    }
+    reading->device = outer_device;
+    smt_pack_close(pack);
+    return going;
+}
+
+/* The length of the folders that all of an archive's location files lie in. */
+static size_t find_root(SmtPack *pack)
+{
+    char first[PATH_MAX] = "";
+    size_t root = ONE_DEVICE;
+
+    while (smt_pack_next(pack) && pack->name) {
+        const char *path = path_of(pack);
+        size_t shared = 0;
+
+        /* Google packs one person's data, in folders that are named alike for everybody. */
+        if (strncmp(path, "Takeout/", strlen("Takeout/")) == 0)
+            return ONE_DEVICE;
+        if (is_hidden(path) || !smt_may_hold_fixes(basename(path)))
+            continue;
+        if (!*first)
+            snprintf(first, sizeof first, "%s", path);
+        for (size_t i = 0; i < root && first[i] && first[i] == path[i]; i++)
+            shared = path[i] == '/' ? i + 1 : shared;
+        root = shared;
+    }
+    return root;
+}
+
+bool smt_read_contents(SmtReading *reading, FILE *stream, const char *name, off_t size)
+{
+    size_t root = ONE_DEVICE;
+
+    if (size > 0 && !reading->in_folder) {
+        SmtPack *pack = smt_pack_open(reading, stream, size);
+
+        if (!pack)
+            return show_failure(reading, false);
+        root = find_root(pack);
+        smt_pack_close(pack);
+        fseeko(stream, 0, SEEK_SET);
+    }
+    reading->percent = -1;
+
+    bool going = read_pack(reading, smt_pack_open(reading, stream, size), name, root, 0);
+    reading->file_has_fixes = false;
+    return show_failure(reading, going);
+}

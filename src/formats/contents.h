@@ -1,0 +1,15 @@
+/* Reads what one file holds: fixes, or more files. */
+#ifndef SMT_CONTENTS_H
+#define SMT_CONTENTS_H
+
+#include <stdio.h>
+
+#include "formats/reading.h"
+
+/*
+ * The size is 0 for a stream that cannot seek. A failure has been shown through reading->warn,
+ * with no consequence, while its place was still known.
+ */
+bool smt_read_contents(SmtReading *reading, FILE *stream, const char *name, off_t size);
+
+#endif

@@ -1,0 +1,217 @@
+/* GPX 1.0 and 1.1, with Expat. Prefixes are ignored, as many files leave theirs undeclared. */
+#include <expat.h>
+
+#include "formats/format.h"
+#include "formats/lines.h"
+
+typedef enum {
+    NO_POINT,
+    TRACK_POINT,
+    WAYPOINT
+} Point;
+
+typedef struct {
+    SmtReading *reading;
+    XML_Parser parser;
+    uint64_t lines_skipped;
+    int depth;
+    bool refused; /* the file, for the reason in the host */
+    bool failed;  /* the run */
+
+    Point point;
+    int point_depth;
+    uint64_t point_line;
+    SmtValue lon, lat, time;
+    bool in_time;
+
+    bool has_track;
+    SmtBuffer waypoints; /* of SmtFix */
+} Gpx;
+
+static bool is_named(const char *name, const char *wanted)
+{
+    const char *colon = strchr(name, ':');
+
+    return strcmp(colon ? colon + 1 : name, wanted) == 0;
+}
+
+static void refuse(Gpx *gpx)
+{
+    gpx->refused = true;
+    XML_StopParser(gpx->parser, XML_FALSE);
+}
+
+static void start_point(Gpx *gpx, Point point, const char **attributes)
+{
+    gpx->point = point;
+    gpx->point_depth = gpx->depth;
+    gpx->point_line = XML_GetCurrentLineNumber(gpx->parser) + gpx->lines_skipped;
+    gpx->lon.size = gpx->lat.size = gpx->time.size = 0;
+    for (; *attributes; attributes += 2) {
+        SmtText value = {attributes[1], strlen(attributes[1])};
+
+        if (strcmp(*attributes, "lon") == 0)
+            smt_value_add(&gpx->lon, value);
+        else if (strcmp(*attributes, "lat") == 0)
+            smt_value_add(&gpx->lat, value);
+    }
+}
+
+static void start_element(void *context, const char *name, const char **attributes)
+{
+    Gpx *gpx = context;
+    SmtHost *host = gpx->reading->host;
+
+    if (++gpx->depth == 1 && !is_named(name, "gpx")) {
+        smt_set_error(host, SMT_ERROR_MALFORMED, "GPSBabel turns KML and TCX into GPX.",
+                      "the XML is <%.60s>, not <gpx>", name);
+        refuse(gpx);
+    } else if (gpx->depth > SMT_MAX_NESTING) {
+        smt_set_error(host, SMT_ERROR_LIMIT, NULL, "elements are nested more than %d deep",
+                      SMT_MAX_NESTING);
+        refuse(gpx);
+    } else if (gpx->point != NO_POINT) {
+        gpx->in_time = gpx->depth == gpx->point_depth + 1 && is_named(name, "time");
+    } else if (is_named(name, "trkpt")) {
+        start_point(gpx, TRACK_POINT, attributes);
+    } else if (is_named(name, "wpt")) {
+        start_point(gpx, WAYPOINT, attributes);
+    } else if (is_named(name, "rtept")) {
+        smt_leave_out(gpx->reading, SMT_OMIT_PLACE, 1);
+    }
+}
+
+static void add_text(void *context, const char *text, int size)
+{
+    Gpx *gpx = context;
+
+    if (gpx->in_time)
+        smt_value_add(&gpx->time, (SmtText){text, (size_t)size});
+}
+
+/* Beside a track, waypoints mark places. Without one, they are how some loggers record. */
+static bool end_waypoints(Gpx *gpx)
+{
+    const SmtFix *fixes = (const SmtFix *)gpx->waypoints.data;
+    size_t count = gpx->waypoints.size / sizeof *fixes;
+    bool going = true;
+
+    gpx->waypoints.size = 0;
+    if (gpx->has_track)
+        return smt_leave_out(gpx->reading, SMT_OMIT_PLACE, count);
+    for (size_t i = 0; going && i < count; i++)
+        going = smt_deliver_fix(gpx->reading, gpx->reading->device, &fixes[i]);
+    return going;
+}
+
+static bool end_point(Gpx *gpx)
+{
+    SmtReading *reading = gpx->reading;
+    SmtClock clock = reading->options->clock;
+    SmtText time = smt_value_text(&gpx->time);
+    SmtFix fix;
+
+    if (time.size == 0)
+        return smt_leave_out(reading, gpx->point == WAYPOINT ? SMT_OMIT_PLACE : SMT_OMIT_UNTIMED,
+                             1);
+    /* The schema says that times are in UTC. */
+    if (clock.kind == SMT_CLOCK_UNKNOWN)
+        clock.kind = SMT_CLOCK_FIXED;
+    reading->line = gpx->point_line;
+    if (!smt_parse_position(reading->host, smt_value_text(&gpx->lon), smt_value_text(&gpx->lat),
+                            &fix) ||
+        smt_parse_time(reading->host, time, clock, &fix) < SMT_TIME_CALENDAR)
+        return smt_skip_row(reading);
+    if (gpx->point == TRACK_POINT) {
+        gpx->has_track = true;
+        return smt_deliver_fix(reading, reading->device, &fix);
+    }
+    smt_put_bytes(&gpx->waypoints, &fix, sizeof fix);
+    return !gpx->waypoints.failed &&
+           (gpx->waypoints.size / sizeof fix < SMT_MAX_WAITING_POINTS || end_waypoints(gpx));
+}
+
+static void end_element(void *context, const char *name)
+{
+    Gpx *gpx = context;
+
+    (void)name;
+    gpx->in_time = false;
+    if (gpx->depth-- != gpx->point_depth || gpx->point == NO_POINT)
+        return;
+    gpx->failed = !end_point(gpx);
+    gpx->point = NO_POINT;
+    if (gpx->failed)
+        XML_StopParser(gpx->parser, XML_FALSE);
+}
+
+/* Expat fetches nothing unless it is given a handler to. This also rules out expansion bombs. */
+static void refuse_entity(void *context, const char *name, int is_parameter, const char *value,
+                          int value_size, const char *base, const char *system_id,
+                          const char *public_id, const char *notation)
+{
+    Gpx *gpx = context;
+
+    (void)is_parameter, (void)value, (void)value_size, (void)base;
+    (void)system_id, (void)public_id, (void)notation;
+    smt_set_error(gpx->reading->host, SMT_ERROR_MALFORMED, "GPX needs none: remove the DOCTYPE.",
+                  "the file declares the XML entity \"%.60s\"", name);
+    refuse(gpx);
+}
+
+static bool explain(Gpx *gpx, bool at_end)
+{
+    SmtReading *reading = gpx->reading;
+
+    reading->line = XML_GetCurrentLineNumber(gpx->parser) + gpx->lines_skipped;
+    if (gpx->refused)
+        return smt_skip_file(reading);
+    if (at_end && gpx->depth > 0)
+        return smt_skip_cut_end(reading);
+    smt_set_error(reading->host, SMT_ERROR_MALFORMED, NULL, "the XML is not valid: %s",
+                  XML_ErrorString(XML_GetErrorCode(gpx->parser)));
+    return smt_skip_file(reading);
+}
+
+static bool parse(Gpx *gpx, FILE *stream)
+{
+    SmtBlocks blocks = {.stream = stream, .host = gpx->reading->host};
+    XML_Index fed = 0;
+
+    do {
+        if (!smt_blocks_next(&blocks))
+            return false;
+        gpx->lines_skipped = blocks.lines_skipped;
+        fed += (XML_Index)blocks.text.size;
+        if (fed > 0 && XML_Parse(gpx->parser, blocks.text.start, (int)blocks.text.size,
+                                 blocks.text.size == 0) != XML_STATUS_OK)
+            return !gpx->failed && explain(gpx, blocks.text.size == 0);
+
+        /* Expat may put off parsing until its input has doubled, and then tells no place. */
+        XML_Index parsed = XML_GetCurrentByteIndex(gpx->parser);
+        if (parsed >= 0 && fed - parsed > SMT_MAX_LINE_SIZE) {
+            smt_set_error(blocks.host, SMT_ERROR_LIMIT, NULL,
+                          "a tag or comment is longer than %d bytes", SMT_MAX_LINE_SIZE);
+            gpx->refused = true;
+            return explain(gpx, false);
+        }
+    } while (blocks.text.size > 0);
+    return true;
+}
+
+bool smt_read_gpx(SmtReading *reading, FILE *stream)
+{
+    Gpx gpx = {reading, XML_ParserCreate(NULL), .waypoints = {.host = reading->host}};
+
+    if (!gpx.parser)
+        return smt_fail(reading->host, SMT_ERROR_MEMORY, NULL, "out of memory");
+    XML_SetUserData(gpx.parser, &gpx);
+    XML_SetElementHandler(gpx.parser, start_element, end_element);
+    XML_SetCharacterDataHandler(gpx.parser, add_text);
+    XML_SetEntityDeclHandler(gpx.parser, refuse_entity);
+
+    bool going = parse(&gpx, stream) && end_waypoints(&gpx);
+    XML_ParserFree(gpx.parser);
+    smt_buffer_free(&gpx.waypoints);
+    return going;
+}

@@ -1,0 +1,378 @@
+#include "formats/records.h"
+
+#include <limits.h>
+#include <math.h>
+
+#include "formats/columns.h"
+#include "formats/format.h"
+
+/* These keep the place of a bad or missing value, so that positions and times stay paired. */
+#define BAD_LON INT32_MIN
+#define BAD_TIME INT64_MIN
+#define NO_TIME INT64_MAX
+
+#define DEGREE_SIGN "\xc2\xb0"
+
+static const struct {
+    const char *key;
+    SmtAt parent;
+    SmtAt at;
+} members[] = {
+    /* GeoJSON, with times as Overland, GPSLogger and togeojson write them */
+    {"features", SMT_AT_RECORD, SMT_AT_RECORD},
+    {"properties", SMT_AT_RECORD, SMT_AT_PROPERTIES},
+    {"geometry", SMT_AT_RECORD, SMT_AT_GEOMETRY},
+    {"coordinates", SMT_AT_RECORD, SMT_AT_COORDINATES},
+    {"coordinates", SMT_AT_GEOMETRY, SMT_AT_COORDINATES},
+    {"type", SMT_AT_GEOMETRY, SMT_AT_GEOMETRY_TYPE},
+    {"coordTimes", SMT_AT_PROPERTIES, SMT_AT_TIMES},
+    {"times", SMT_AT_PROPERTIES, SMT_AT_TIMES},
+    {"timestamps", SMT_AT_PROPERTIES, SMT_AT_TIMES},
+    {"coordinateProperties", SMT_AT_PROPERTIES, SMT_AT_COORDINATE_PROPERTIES},
+    {"times", SMT_AT_COORDINATE_PROPERTIES, SMT_AT_TIMES},
+    /* OwnTracks */
+    {"data", SMT_AT_RECORD, SMT_AT_RECORD},
+    {"_type", SMT_AT_RECORD, SMT_AT_MESSAGE_TYPE},
+    /* Google's Records.json */
+    {"locations", SMT_AT_RECORD, SMT_AT_RECORD},
+    {"longitudeE7", SMT_AT_RECORD, SMT_AT_LON_E7},
+    {"latitudeE7", SMT_AT_RECORD, SMT_AT_LAT_E7},
+    /* Google's Timeline. Android wraps a place in an object, and iOS does not. */
+    {"rawSignals", SMT_AT_RECORD, SMT_AT_RECORD},
+    {"position", SMT_AT_RECORD, SMT_AT_POSITION},
+    {"LatLng", SMT_AT_POSITION, SMT_AT_PLACE},
+    {"timestamp", SMT_AT_POSITION, (SmtAt)SMT_COLUMN_TIME},
+    {"semanticSegments", SMT_AT_RECORD, SMT_AT_RECORD},
+    {"startTime", SMT_AT_RECORD, SMT_AT_START_TIME},
+    {"endTime", SMT_AT_RECORD, SMT_AT_END_TIME},
+    {"activity", SMT_AT_RECORD, SMT_AT_ACTIVITY},
+    {"start", SMT_AT_ACTIVITY, SMT_AT_START},
+    {"latLng", SMT_AT_START, SMT_AT_START},
+    {"end", SMT_AT_ACTIVITY, SMT_AT_END},
+    {"latLng", SMT_AT_END, SMT_AT_END},
+    {"visit", SMT_AT_RECORD, SMT_AT_VISIT},
+    {"topCandidate", SMT_AT_VISIT, SMT_AT_CANDIDATE},
+    {"placeLocation", SMT_AT_CANDIDATE, SMT_AT_VISITED},
+    {"latLng", SMT_AT_VISITED, SMT_AT_VISITED},
+    {"timelinePath", SMT_AT_RECORD, SMT_AT_STEP},
+    {"point", SMT_AT_STEP, SMT_AT_STEP_PLACE},
+    {"time", SMT_AT_STEP, SMT_AT_STEP_TIME},
+    {"durationMinutesOffsetFromStartTime", SMT_AT_STEP, SMT_AT_STEP_MINUTES},
+};
+
+static void clear(SmtRecord *record)
+{
+    for (size_t i = 0; i < SMT_AT_TEXT_COUNT; i++)
+        record->values[i].size = 0;
+    for (size_t i = 0; i < SMT_COLUMN_COUNT; i++)
+        record->ranks[i] = INT_MAX;
+    record->axis_count = record->axes[0].size = record->axes[1].size = 0;
+    record->points.size = record->times.size = 0;
+    record->has_steps = false;
+}
+
+void smt_record_init(SmtRecord *record, SmtReading *reading)
+{
+    *record = (SmtRecord){reading, reading->options->clock, .points = {.host = reading->host},
+                          .times = {.host = reading->host}};
+    clear(record);
+}
+
+void smt_record_free(SmtRecord *record)
+{
+    smt_buffer_free(&record->points);
+    smt_buffer_free(&record->times);
+}
+
+/* Members are found as CSV's columns are. In OwnTracks, "device" is a name such as "phone". */
+static SmtAt find_column(SmtRecord *record, SmtAt parent, SmtText key)
+{
+    const SmtReadOptions *options = record->reading->options;
+    SmtAt at = SMT_AT_OTHER;
+    char name[128];
+
+    *(char *)mempcpy(name, key.start, SMT_MIN(key.size, sizeof name - 1)) = '\0';
+    for (SmtColumn column = 0; column < SMT_COLUMN_COUNT; column++) {
+        bool is_wanted =
+            column != SMT_COLUMN_DEVICE || parent == SMT_AT_PROPERTIES || options->columns[column];
+        int rank = is_wanted ? smt_rank_column(options, column, name) : INT_MAX;
+
+        if (rank < record->ranks[column] && at == SMT_AT_OTHER) {
+            at = (SmtAt)column;
+            record->ranks[column] = rank;
+        }
+    }
+    return at;
+}
+
+SmtAt smt_record_member(SmtRecord *record, SmtAt parent, SmtText key)
+{
+    if (parent == SMT_AT_OTHER || key.size == 0)
+        return SMT_AT_OTHER;
+    for (size_t i = 0; i < sizeof members / sizeof *members; i++) {
+        if (members[i].parent == parent && *members[i].key == *key.start &&
+            smt_text_is(key, members[i].key))
+            return members[i].at;
+    }
+    return parent == SMT_AT_RECORD || parent == SMT_AT_PROPERTIES ? find_column(record, parent, key)
+                                                                  : SMT_AT_OTHER;
+}
+
+static SmtText text_at(const SmtRecord *record, int at)
+{
+    return smt_value_text(&record->values[at]);
+}
+
+static bool has(const SmtRecord *record, int at)
+{
+    return record->values[at].size > 0;
+}
+
+static bool keep(SmtRecord *record, SmtBuffer *list, const void *item, size_t size)
+{
+    record->refused = list->size / size == SMT_MAX_WAITING_POINTS;
+    if (record->refused)
+        return smt_fail(list->host, SMT_ERROR_LIMIT, "Split it into several.",
+                        "a feature has more than %d points", SMT_MAX_WAITING_POINTS);
+    smt_put_bytes(list, item, size);
+    return !list->failed;
+}
+
+/* An ambiguous time gives up the file, as in CSV, unless fixes came before it. */
+static bool parse_time(SmtRecord *record, SmtText text, int64_t *time)
+{
+    SmtReading *reading = record->reading;
+    SmtFix fix;
+
+    *time = NO_TIME;
+    if (text.size == 0)
+        return true;
+    smt_learn_date_order(text, &record->clock);
+
+    SmtTimeForm form = smt_parse_time(reading->host, text, record->clock, &fix);
+    *time = form >= SMT_TIME_CALENDAR ? fix.time : BAD_TIME;
+    record->refused = form == SMT_TIME_AMBIGUOUS && !reading->file_has_fixes;
+    return !record->refused && (*time != BAD_TIME || smt_skip_row(reading));
+}
+
+static bool deliver(SmtRecord *record, SmtFix fix, int64_t time)
+{
+    SmtReading *reading = record->reading;
+    SmtText name = text_at(record, SMT_COLUMN_DEVICE);
+    char device[sizeof record->values->bytes + 1];
+
+    if (fix.lon == BAD_LON || time == BAD_TIME)
+        return true;
+    if (time == NO_TIME)
+        return smt_leave_out(reading, SMT_OMIT_UNTIMED, 1);
+    *(char *)mempcpy(device, name.start, name.size) = '\0';
+    if (strlen(device) < name.size || name.size == sizeof record->values->bytes) {
+        smt_set_error(reading->host, SMT_ERROR_MALFORMED, NULL,
+                      "device \"%.*s\" is too long, or has a NUL byte", SMT_SHOWN(name));
+        return smt_skip_row(reading);
+    }
+    fix.time = time;
+    if (!smt_fix_check(reading->host, &fix))
+        return smt_skip_row(reading);
+    return smt_deliver_fix(reading, *device ? device : reading->device, &fix);
+}
+
+static bool deliver_at(SmtRecord *record, SmtFix fix, int time_at)
+{
+    int64_t time;
+
+    return fix.lon == BAD_LON ||
+           (parse_time(record, text_at(record, time_at), &time) && deliver(record, fix, time));
+}
+
+static SmtFix skip_position(SmtRecord *record)
+{
+    smt_skip_row(record->reading);
+    return (SmtFix){.lon = BAD_LON};
+}
+
+static SmtFix parse_position(SmtRecord *record, SmtText lon, SmtText lat)
+{
+    SmtFix fix = {0};
+
+    return smt_parse_position(record->reading->host, lon, lat, &fix) ? fix : skip_position(record);
+}
+
+static SmtText without_degree_sign(SmtText text)
+{
+    const char *sign = memmem(text.start, text.size, DEGREE_SIGN, strlen(DEGREE_SIGN));
+
+    return sign ? (SmtText){text.start, (size_t)(sign - text.start)} : text;
+}
+
+/* "geo:52.5,13.4", or the same with degree signs and without the scheme. */
+static SmtFix parse_place(SmtRecord *record, int at)
+{
+    SmtText text = text_at(record, at);
+    SmtText axes[2];
+
+    if (text.size >= 4 && memcmp(text.start, "geo:", 4) == 0)
+        text = (SmtText){text.start + 4, text.size - 4};
+    if (smt_split_fields(text, axes, 2) > 3) {
+        smt_set_error(record->reading->host, SMT_ERROR_MALFORMED, NULL,
+                      "place \"%.*s\" is not a latitude and a longitude", SMT_SHOWN(text));
+        return skip_position(record);
+    }
+    return parse_position(record, without_degree_sign(axes[1]), without_degree_sign(axes[0]));
+}
+
+/* Some of Google's exports have negative numbers as unsigned 32-bit ones. */
+static bool parse_e7(SmtHost *host, SmtText text, double *degrees)
+{
+    if (!smt_parse_number(text, degrees))
+        return smt_fail(host, SMT_ERROR_MALFORMED, NULL, "coordinate \"%.*s\" is not a number",
+                        SMT_SHOWN(text));
+    *degrees = (*degrees > INT32_MAX ? *degrees - 0x1p32 : *degrees) / SMT_UNITS_PER_DEGREE;
+    return true;
+}
+
+static bool end_e7(SmtRecord *record)
+{
+    SmtHost *host = record->reading->host;
+    SmtFix fix = {0};
+    double lon;
+    double lat;
+
+    if (!parse_e7(host, text_at(record, SMT_AT_LON_E7), &lon) ||
+        !parse_e7(host, text_at(record, SMT_AT_LAT_E7), &lat) ||
+        !smt_fix_set_degrees(host, &fix, lon, lat))
+        return smt_skip_row(record->reading);
+    return deliver_at(record, fix, SMT_COLUMN_TIME);
+}
+
+static bool end_step(SmtRecord *record)
+{
+    SmtFix fix = parse_place(record, SMT_AT_STEP_PLACE);
+    SmtText text = text_at(record, SMT_AT_STEP_MINUTES);
+    double minutes;
+
+    record->has_steps = true;
+    if (text.size == 0 || fix.lon == BAD_LON)
+        return deliver_at(record, fix, SMT_AT_STEP_TIME);
+    if (!smt_parse_number(text, &minutes) || !(fabs(minutes) < INT32_MAX)) {
+        smt_set_error(record->reading->host, SMT_ERROR_MALFORMED, NULL,
+                      "\"%.*s\" is not a number of minutes", SMT_SHOWN(text));
+        return smt_skip_row(record->reading);
+    }
+    fix.time = llround(minutes * 60000);
+    return keep(record, &record->points, &fix, sizeof fix);
+}
+
+static bool end_path(SmtRecord *record)
+{
+    const SmtFix *steps = (const SmtFix *)record->points.data;
+    size_t count = record->points.size / sizeof *steps;
+    int64_t start;
+    bool going = count == 0 || parse_time(record, text_at(record, SMT_AT_START_TIME), &start);
+
+    for (size_t i = 0; going && i < count; i++)
+        going = deliver(record, steps[i],
+                        start == NO_TIME || start == BAD_TIME ? start : start + steps[i].time);
+    return going;
+}
+
+static bool end_segment(SmtRecord *record, int start, int end)
+{
+    return (!has(record, start) ||
+            deliver_at(record, parse_place(record, start), SMT_AT_START_TIME)) &&
+           (!has(record, end) || deliver_at(record, parse_place(record, end), SMT_AT_END_TIME));
+}
+
+static bool end_geometry(SmtRecord *record)
+{
+    const SmtFix *points = (const SmtFix *)record->points.data;
+    const int64_t *times = (const int64_t *)record->times.data;
+    size_t count = record->points.size / sizeof *points;
+    size_t time_count = record->times.size / sizeof *times;
+    SmtText type = text_at(record, SMT_AT_GEOMETRY_TYPE);
+    bool going = true;
+
+    if (smt_text_is(type, "Polygon") || smt_text_is(type, "MultiPolygon"))
+        return smt_leave_out(record->reading, SMT_OMIT_PLACE, count);
+    if (time_count == 0)
+        return count == 1 ? deliver_at(record, *points, SMT_COLUMN_TIME)
+                          : smt_leave_out(record->reading, SMT_OMIT_UNTIMED, count);
+    if (time_count != count) {
+        smt_set_error(record->reading->host, SMT_ERROR_MALFORMED, NULL,
+                      "the feature has %zu positions and %zu times", count, time_count);
+        return smt_skip_row(record->reading);
+    }
+    for (size_t i = 0; going && i < count; i++)
+        going = deliver(record, points[i], times[i]);
+    return going;
+}
+
+static bool end_record(SmtRecord *record)
+{
+    SmtText type = text_at(record, SMT_AT_MESSAGE_TYPE);
+
+    if (record->has_steps)
+        return end_path(record);
+    if (record->points.size > 0)
+        return end_geometry(record);
+    if (has(record, SMT_AT_LON_E7) || has(record, SMT_AT_LAT_E7))
+        return end_e7(record);
+    if (has(record, SMT_AT_PLACE))
+        return deliver_at(record, parse_place(record, SMT_AT_PLACE), SMT_COLUMN_TIME);
+    if (has(record, SMT_AT_VISITED))
+        return end_segment(record, SMT_AT_VISITED, SMT_AT_VISITED);
+    if (has(record, SMT_AT_START) || has(record, SMT_AT_END))
+        return end_segment(record, SMT_AT_START, SMT_AT_END);
+    if (!has(record, SMT_COLUMN_LON) && !has(record, SMT_COLUMN_LAT))
+        return smt_leave_out(record->reading, SMT_OMIT_VOID, has(record, SMT_COLUMN_TIME));
+    /* OwnTracks gives a region's centre, and the time when it was drawn. */
+    if (smt_text_is(type, "waypoint"))
+        return smt_leave_out(record->reading, SMT_OMIT_PLACE, 1);
+    return deliver_at(
+        record,
+        parse_position(record, text_at(record, SMT_COLUMN_LON), text_at(record, SMT_COLUMN_LAT)),
+        SMT_COLUMN_TIME);
+}
+
+void smt_record_open_object(SmtRecord *record, SmtAt at)
+{
+    if (at == SMT_AT_RECORD)
+        clear(record);
+    for (int i = SMT_AT_STEP_PLACE; at == SMT_AT_STEP && i <= SMT_AT_STEP_MINUTES; i++)
+        record->values[i].size = 0;
+}
+
+bool smt_record_value(SmtRecord *record, SmtAt at, SmtText value)
+{
+    int64_t time;
+
+    if (at < SMT_AT_TEXT_COUNT) {
+        record->values[at].size = 0;
+        smt_value_add(&record->values[at], value);
+    } else if (at == SMT_AT_COORDINATES && record->axis_count < 2) {
+        smt_value_add(&record->axes[record->axis_count++], value);
+    }
+    return at != SMT_AT_TIMES ||
+           (parse_time(record, value, &time) && keep(record, &record->times, &time, sizeof time));
+}
+
+bool smt_record_close_object(SmtRecord *record, SmtAt at)
+{
+    if (at != SMT_AT_RECORD)
+        return at != SMT_AT_STEP || end_step(record);
+
+    bool going = end_record(record);
+    clear(record);
+    return going;
+}
+
+bool smt_record_close_array(SmtRecord *record, SmtAt at)
+{
+    if (at != SMT_AT_COORDINATES || record->axis_count == 0)
+        return true;
+
+    SmtFix fix =
+        parse_position(record, smt_value_text(&record->axes[0]), smt_value_text(&record->axes[1]));
+    record->axis_count = record->axes[0].size = record->axes[1].size = 0;
+    return keep(record, &record->points, &fix, sizeof fix);
+}

@@ -1,0 +1,129 @@
+#include "formats/unpack.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+
+static la_ssize_t read_source(struct archive *archive, void *context, const void **block)
+{
+    SmtPack *pack = context;
+    size_t size = fread(pack->block, 1, sizeof pack->block, pack->source);
+
+    (void)archive;
+    *block = pack->block;
+    if (pack->size > 0)
+        pack->reading->percent = (int)SMT_MIN(100, ftello(pack->source) * 100 / pack->size);
+    return ferror(pack->source) ? ARCHIVE_FATAL : (la_ssize_t)size;
+}
+
+static la_int64_t seek_source(struct archive *archive, void *context, la_int64_t offset, int whence)
+{
+    SmtPack *pack = context;
+
+    (void)archive;
+    return fseeko(pack->source, offset, whence) == 0 ? ftello(pack->source) : ARCHIVE_FATAL;
+}
+
+SmtPack *smt_pack_open(SmtReading *reading, FILE *source, off_t size)
+{
+    SmtPack *pack = smt_allocate(reading->host, 1, sizeof *pack);
+    struct archive *archive = pack ? archive_read_new() : NULL;
+
+    if (!archive) {
+        smt_free(reading->host, pack);
+        smt_set_error(reading->host, SMT_ERROR_MEMORY, NULL, "out of memory");
+        return NULL;
+    }
+    pack->reading = reading;
+    pack->archive = archive;
+    pack->source = source;
+    pack->size = size;
+    archive_read_support_filter_gzip(archive);
+    archive_read_support_filter_xz(archive);
+    archive_read_support_format_zip(archive);
+    archive_read_support_format_tar(archive);
+    archive_read_support_format_raw(archive);
+    archive_read_support_format_empty(archive);
+    if (size > 0)
+        archive_read_set_seek_callback(archive, seek_source);
+    pack->failed = archive_read_open(archive, pack, NULL, read_source, NULL) < ARCHIVE_WARN;
+    return pack;
+}
+
+void smt_pack_close(SmtPack *pack)
+{
+    archive_read_free(pack->archive);
+    smt_free(pack->reading->host, pack);
+}
+
+bool smt_pack_next(SmtPack *pack)
+{
+    struct archive_entry *entry;
+
+    do {
+        int status = pack->failed ? ARCHIVE_FATAL : archive_read_next_header(pack->archive, &entry);
+
+        pack->failed = status != ARCHIVE_OK && status != ARCHIVE_WARN && status != ARCHIVE_EOF;
+        if (pack->failed || status == ARCHIVE_EOF)
+            return false;
+    } while (archive_entry_filetype(entry) != AE_IFREG);
+
+    const char *name = archive_entry_pathname(entry);
+    pack->name = archive_format(pack->archive) == ARCHIVE_FORMAT_RAW ? NULL : name ? name : "?";
+    return true;
+}
+
+static ssize_t read_data(SmtPack *pack, char *bytes, size_t room)
+{
+    la_ssize_t size = pack->failed ? -1 : archive_read_data(pack->archive, bytes, room);
+
+    pack->failed = size < 0;
+    if (pack->failed) {
+        errno = EIO;
+        return -1;
+    }
+    if (pack->reading->progress)
+        pack->reading->progress(pack->reading, (size_t)size);
+    return size;
+}
+
+static ssize_t read_member(void *context, char *bytes, size_t room)
+{
+    SmtPack *pack = context;
+    size_t size = SMT_MIN(room, pack->head.size - pack->head_taken);
+
+    if (size == 0)
+        return read_data(pack, bytes, room);
+    memcpy(bytes, pack->head_bytes + pack->head_taken, size);
+    pack->head_taken += size;
+    return (ssize_t)size;
+}
+
+FILE *smt_pack_open_member(SmtPack *pack)
+{
+    ssize_t size = read_data(pack, pack->head_bytes, sizeof pack->head_bytes);
+
+    if (size < 0)
+        return NULL;
+    pack->head = (SmtText){pack->head_bytes, (size_t)size};
+    pack->head_taken = 0;
+
+    FILE *stream = fopencookie(pack, "r", (cookie_io_functions_t){.read = read_member});
+    if (!stream)
+        smt_set_error(pack->reading->host, SMT_ERROR_MEMORY, NULL, "out of memory");
+    return stream;
+}
+
+void smt_pack_explain(const SmtPack *pack)
+{
+    const char *reason = archive_error_string(pack->archive);
+
+    if (ferror(pack->source))
+        smt_set_error(pack->reading->host, SMT_ERROR_ARGUMENT, NULL, "cannot read: %s",
+                      strerror(errno));
+    else
+        smt_set_error(pack->reading->host, SMT_ERROR_MALFORMED,
+                      "It may be damaged, cut short or locked with a password.",
+                      "cannot unpack: %.*s", reason ? (int)strcspn(reason, "\n") : INT8_MAX,
+                      reason ? reason : "the data is not valid");
+}
