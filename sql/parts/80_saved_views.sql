@@ -6,7 +6,7 @@ COMMENT ON FUNCTION crowd_allows IS 'whether the current user may have a crowd''
 
 -- Only superusers act for a role that is gone.
 CREATE FUNCTION acts_for(role name) RETURNS boolean STABLE STRICT PARALLEL SAFE
-    RETURN pg_has_role(coalesce(to_regrole(quote_ident(role))::oid, 0), 'USAGE');
+    RETURN pg_has_role(coalesce(to_regrole(quote_ident(role::text))::oid, '0'), 'USAGE');
 COMMENT ON FUNCTION acts_for IS 'whether the current user has the privileges of a role';
 
 -- The functions of 81_saved_questions.sql write through these two, with their caller's rights.

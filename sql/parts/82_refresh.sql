@@ -6,7 +6,7 @@ BEGIN ATOMIC
     DELETE FROM own_results WHERE question_id = question AND place > size;
     INSERT INTO own_results (question_id, place)
     SELECT question, n FROM generate_series(1, size) AS n
-    WHERE NOT EXISTS (SELECT FROM own_results WHERE question_id = question AND place = n)
+    WHERE NOT EXISTS (SELECT FROM own_results AS r WHERE r.question_id = question AND r.place = n)
     ORDER BY n;
 END;
 COMMENT ON FUNCTION resize_result IS 'internal: gives a saved question so many rows of result';
