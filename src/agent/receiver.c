@@ -1,28 +1,43 @@
 #include "agent/receiver.h"
 
 #include "agent/gpsd.h"
+#include "formats/outliers.h"
 
-void smt_receiver_init(SmtReceiver *receiver, SmtHost *host, bool is_gpsd)
+static bool collect(SmtReading *reading, const char *device, const SmtFix *fix)
+{
+    SmtBuffer *fixes = reading->sink.context;
+
+    (void)device;
+    smt_put_bytes(fixes, fix, sizeof *fix);
+    return !fixes->failed;
+}
+
+void smt_receiver_init(SmtReceiver *receiver, SmtHost *host, bool is_gpsd, bool keeps_outliers)
 {
     *receiver = (SmtReceiver){.fixes = {.host = host},
                               .undated = {.host = host},
                               .is_gpsd = is_gpsd,
+                              .options = {.keeps_outliers = keeps_outliers},
+                              .reading = {.host = host,
+                                          .options = &receiver->options,
+                                          .sink = {.fix = collect, .context = &receiver->fixes}},
                               .latest_time = INT64_MIN};
 }
 
 void smt_receiver_free(SmtReceiver *receiver)
 {
+    smt_end_outliers(&receiver->reading, false);
     smt_buffer_free(&receiver->fixes);
     smt_buffer_free(&receiver->undated);
 }
 
-/* A receiver tells each fix several times, and some say (0, 0) until they have one. */
+/* A receiver tells each fix several times. */
 static void keep(SmtReceiver *receiver, const SmtFix *fix)
 {
-    if (fix->time == receiver->latest_time || (fix->lon == 0 && fix->lat == 0))
+    if (fix->time == receiver->latest_time)
         return;
     receiver->latest_time = fix->time;
-    smt_put_bytes(&receiver->fixes, fix, sizeof *fix);
+    receiver->has_failed |= !smt_deliver_fix(&receiver->reading, "", fix);
 }
 
 void smt_receiver_date(SmtReceiver *receiver, int64_t near)
@@ -34,6 +49,12 @@ void smt_receiver_date(SmtReceiver *receiver, int64_t near)
         keep(receiver, &fixes[i]);
     }
     receiver->undated.size = 0;
+}
+
+void smt_receiver_finish(SmtReceiver *receiver, int64_t now)
+{
+    smt_receiver_date(receiver, now);
+    receiver->has_failed |= !smt_end_outliers(&receiver->reading, true);
 }
 
 static void take_line(SmtReceiver *receiver, SmtText line)
@@ -69,5 +90,5 @@ bool smt_receive(SmtReceiver *receiver, const char *bytes, size_t size)
             take_line(receiver, (SmtText){receiver->line, used});
         receiver->line_size = 0;
     }
-    return !receiver->fixes.failed && !receiver->undated.failed;
+    return !receiver->has_failed && !receiver->undated.failed;
 }

@@ -3,16 +3,21 @@
 #define SMT_RECEIVER_H
 
 #include "formats/nmea.h"
+#include "formats/reading.h"
 
 /* gpsd's lists of satellites may be longer, and are of no use here. */
 #define SMT_MAX_REPORT_SIZE 4096
 
+/* It must not move. */
 typedef struct {
     SmtBuffer fixes; /* SmtFix, for the caller to take */
     uint64_t bad_lines;
     SmtHost problem; /* of the latest of them */
 
     bool is_gpsd;
+    SmtReadOptions options;
+    SmtReading reading; /* drops the outliers, and counts them */
+    bool has_failed;
     SmtNmea nmea;
     SmtBuffer undated;
     int64_t latest_time;
@@ -20,7 +25,7 @@ typedef struct {
     size_t line_size; /* goes on counting past the limit */
 } SmtReceiver;
 
-void smt_receiver_init(SmtReceiver *receiver, SmtHost *host, bool is_gpsd);
+void smt_receiver_init(SmtReceiver *receiver, SmtHost *host, bool is_gpsd, bool keeps_outliers);
 void smt_receiver_free(SmtReceiver *receiver);
 
 /* False if memory ran out. */
@@ -28,5 +33,8 @@ bool smt_receive(SmtReceiver *receiver, const char *bytes, size_t size);
 
 /* Puts the fixes that still wait for a date on the day that brings them nearest to a time. */
 void smt_receiver_date(SmtReceiver *receiver, int64_t near);
+
+/* Gives up waiting for a date, or to see whether the last fix was a jump. */
+void smt_receiver_finish(SmtReceiver *receiver, int64_t now);
 
 #endif

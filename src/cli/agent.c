@@ -78,6 +78,7 @@ static int run(int argc, char **argv)
                                           {"gpsd", required_argument, NULL, 'g'},
                                           {"nmea", no_argument, NULL, 'N'},
                                           {"batch", required_argument, NULL, 'B'},
+                                          {"keep-outliers", no_argument, NULL, 'K'},
                                           SMT_BROKER_OPTIONS,
                                           SMT_LAST_OPTIONS};
     const SmtCommand *command = &smt_agent_command;
@@ -86,7 +87,7 @@ static int run(int argc, char **argv)
     SmtInvitation invitation;
     SmtPhone phone = {.endpoint = &endpoint};
     const char *path = "", *gpsd = NULL, *batch = NULL;
-    bool nmea = false;
+    bool nmea = false, keeps_outliers = false;
     SmtNode gpsd_node;
 
     for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
@@ -100,6 +101,8 @@ static int run(int argc, char **argv)
             nmea = true;
         else if (option == 'B')
             batch = optarg;
+        else if (option == 'K')
+            keeps_outliers = true;
         else
             smt_take_broker_option(option, &endpoint);
     }
@@ -109,8 +112,9 @@ static int run(int argc, char **argv)
         smt_usage_error(command, "no store given: add --store phone.db");
     if (gpsd && nmea)
         smt_usage_error(command, "give --gpsd or --nmea, not both");
-    if (batch && !gpsd && !nmea)
-        smt_usage_error(command, "--batch needs --gpsd or --nmea");
+    if ((batch || keeps_outliers) && !gpsd && !nmea)
+        smt_usage_error(command, "%s needs --gpsd or --nmea",
+                        batch ? "--batch" : "--keep-outliers");
     if (gpsd && !smt_parse_node(gpsd, SMT_GPSD_PORT, &gpsd_node))
         smt_usage_error(command, "--gpsd takes HOST[:PORT], not \"%s\"", gpsd);
     if (endpoint.node_count > 0 || endpoint.username || endpoint.ca_file)
@@ -126,7 +130,8 @@ static int run(int argc, char **argv)
 #endif
 
     const SmtRecordOptions recording = {path, gpsd ? &gpsd_node : NULL,
-                                        batch ? parse_batch(batch) : DEFAULT_BATCH_MS};
+                                        batch ? parse_batch(batch) : DEFAULT_BATCH_MS,
+                                        keeps_outliers};
     bool records = gpsd || nmea;
     SmtStore *store = smt_store_open(
         &host, path, records && endpoint.node_count > 0 ? SMT_STORE_CREATE : SMT_STORE_EXISTING);
@@ -154,6 +159,7 @@ const SmtCommand smt_agent_command = {
             "  --screen-name NAME    a name to show beside the id\n"
             "  --gpsd HOST[:PORT]    record the fixes of this gpsd, such as localhost\n"
             "  --nmea                record the NMEA 0183 sentences on standard input\n"
-            "  --batch SECONDS       how long a recorded fix may wait to be saved; 30\n",
+            "  --batch SECONDS       how long a recorded fix may wait to be saved; 30\n"
+            "  --keep-outliers       also record (0, 0), and lone jumps\n",
     .run = run,
 };

@@ -128,6 +128,7 @@ static void end_input(SmtRecorder *recorder, int error)
         miss_gpsd(recorder, error ? strerror(error) : "it closed the connection");
     } else {
         take_bytes(recorder, "\n", 1);
+        smt_receiver_finish(&recorder->receiver, smt_wall_clock());
         save(recorder);
         smt_complain(NULL, "standard input has ended, so the agent only answers from now on%s%s",
                      error ? ": " : "", error ? strerror(error) : "");
@@ -182,6 +183,7 @@ static void *record(void *context)
             dial(recorder);
     }
     drain_input(recorder);
+    smt_receiver_finish(&recorder->receiver, smt_wall_clock());
     return NULL;
 }
 
@@ -229,7 +231,8 @@ SmtRecorder *smt_start_recording(const SmtRecordOptions *options)
                               .input = options->gpsd ? -1 : STDIN_FILENO,
                               .next_dial = options->gpsd ? 0 : NEVER,
                               .next_save = NEVER};
-    smt_receiver_init(&recorder->receiver, &recorder->host, options->gpsd != NULL);
+    smt_receiver_init(&recorder->receiver, &recorder->host, options->gpsd != NULL,
+                      options->keeps_outliers);
     recorder->store = smt_store_open(&recorder->host, options->store_path, SMT_STORE_EXISTING);
 
     int error = recorder->store ? start_thread(recorder) : 0;
@@ -241,6 +244,16 @@ SmtRecorder *smt_start_recording(const SmtRecordOptions *options)
         smt_report_failure(&recorder->host);
     free_recorder(recorder);
     return NULL;
+}
+
+static void print_summary(const SmtRecorder *recorder)
+{
+    const uint64_t *omitted = recorder->receiver.reading.omitted;
+    uint64_t outliers = omitted[SMT_OMIT_ZERO] + omitted[SMT_OMIT_JUMP];
+
+    printf("recorded %llu fix%s; %llu bad line%s skipped; %llu outlier%s dropped\n",
+           SMT_COUNTED(recorder->added, "es"), SMT_COUNTED(recorder->receiver.bad_lines, "s"),
+           SMT_COUNTED(outliers, "s"));
 }
 
 bool smt_stop_recording(SmtRecorder *recorder)
@@ -255,8 +268,7 @@ bool smt_stop_recording(SmtRecorder *recorder)
         smt_complain(recorder->host.hint, "%llu fix%s could not be saved: %s",
                      SMT_COUNTED(waiting_bytes(recorder) / sizeof(SmtFix), "es"),
                      recorder->host.message);
-    printf("recorded %llu fix%s; %llu bad line%s skipped\n", SMT_COUNTED(recorder->added, "es"),
-           SMT_COUNTED(recorder->receiver.bad_lines, "s"));
+    print_summary(recorder);
     saved = saved && !recorder->has_failed;
     free_recorder(recorder);
     return saved;

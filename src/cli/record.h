@@ -11,6 +11,7 @@ typedef struct {
     const char *store_path;
     const SmtNode *gpsd; /* NULL for NMEA on standard input */
     int64_t batch_ms;
+    bool keeps_outliers;
 } SmtRecordOptions;
 
 typedef struct SmtRecorder SmtRecorder;

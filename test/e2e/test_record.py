@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from support.crowd import add_server
+from support.crowd import add_server, as_csv
 from support.owner import Owner, smarttrace
 from support.processes import PATIENCE, free_port, wait_until
 
@@ -67,7 +67,9 @@ class Recorder(Owner):
             return store.execute("SELECT total(fix_count) FROM pages").fetchone()[0]
 
     def holds_just(self, expected):
-        return self.count() == len(expected) and self.add(expected).startswith("added 0 fixes")
+        rows = as_csv([("me", *fix) for fix in expected])
+        return self.count() == len(expected) and self.run(
+            "import", "-", "--keep-outliers", input=rows).startswith("added 0 fixes")
 
 
 @pytest.fixture
@@ -111,8 +113,21 @@ def test_sigterm_loses_nothing_and_bad_lines_only_themselves(phone, no_broker):
     phone.agent.process.send_signal(signal.SIGSTOP)
     phone.feed.write(cycles(range(4, 300)) + cycle(300)[:30])
     assert phone.agent.stop() == 0
-    assert "recorded 299 fixes; 1 bad line skipped" in phone.agent.output
+    assert "recorded 299 fixes; 1 bad line skipped; 1 outlier" in phone.agent.output
     assert phone.holds_just(fixes([0, 1, 2, *range(4, 300)]))
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-outliers"]])
+def test_a_lone_jump_is_dropped_but_not_a_last_one(phone, no_broker, flags):
+    def far(step):
+        text = cycle(step, kinds=["RMC"]).decode()[1:-5]
+        return sentence(text.replace("5000.0000", "1000.0000"))
+
+    phone.start(no_broker, "--nmea", *flags)
+    phone.feed.write(cycles([0, 1]) + far(2) + cycle(3) + far(4))
+    assert phone.agent.stop() == 0
+    kept = [(START + 20, 10.002, 10)] + [(START + 10, 10.001, 10)] * len(flags)
+    assert phone.holds_just(fixes([0, 1, 3]) + kept)
 
 
 def test_without_dates_the_clock_gives_the_day(phone, no_broker):
