@@ -6,6 +6,7 @@
 #include "cli/histories.h"
 #include "cli/input.h"
 #include "cli/serve.h"
+#include "cli/wifi.h"
 
 /* Under a policy, a phone needs a store for its secret, its log and its budgets. */
 static bool equip(SmtHost *host, const SmtPolicy *policy, SmtBuffer *history, SmtPhone *phone)
@@ -30,7 +31,7 @@ static bool equip(SmtHost *host, const SmtPolicy *policy, SmtBuffer *history, Sm
 }
 
 static int serve_histories(SmtHost *host, const SmtEndpoint *endpoint, const SmtPolicy *policy,
-                           SmtHistories *histories)
+                           bool is_wifi, SmtHistories *histories)
 {
     SmtPhone *phones = smt_allocate(host, histories->count, sizeof *phones);
     char description[80];
@@ -40,10 +41,16 @@ static int serve_histories(SmtHost *host, const SmtEndpoint *endpoint, const Smt
         phones[i].endpoint = endpoint;
         phones[i].device = histories->items[i].device;
         going = smt_check_name(host, "device id", phones[i].device) &&
-                equip(host, policy, &histories->items[i].trace, &phones[i]);
+                (is_wifi ? smt_respond_from_scans(&phones[i].responder, policy,
+                                                  &histories->items[i].trace)
+                         : equip(host, policy, &histories->items[i].trace, &phones[i]));
     }
-    snprintf(description, sizeof description, "%llu phone%s with %llu fix%s",
-             SMT_COUNTED(histories->count, "s"), SMT_COUNTED(histories->fix_count, "es"));
+    snprintf(description, sizeof description, "%llu phone%s with %llu %s%s",
+             SMT_COUNTED(histories->count, "s"), (unsigned long long)histories->fix_count,
+             is_wifi ? "scan" : "fix",
+             histories->fix_count == 1 ? ""
+             : is_wifi                 ? "s"
+                                       : "es");
 
     int status =
         going ? smt_serve(phones, histories->count, description) : smt_report_failure(host);
@@ -67,6 +74,7 @@ static bool take_policy(SmtHost *host, char *text, SmtPolicy *policy)
 static int run(int argc, char **argv)
 {
     static const struct option known[] = {{"policy", required_argument, NULL, 'p'},
+                                          {"wifi", no_argument, NULL, 'w'},
                                           SMT_BROKER_OPTIONS,
                                           SMT_INPUT_OPTIONS,
                                           SMT_LAST_OPTIONS};
@@ -80,20 +88,23 @@ static int run(int argc, char **argv)
 
     for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
         has_policy |= option == 'p';
+        options.is_wifi |= option == 'w';
         if (option == 'p' && !take_policy(&host, optarg, &policy)) {
             smt_report_failure(&host);
             return SMT_EXIT_USAGE;
         }
-        if (option != 'p' && !smt_take_broker_option(option, &endpoint))
+        if (option != 'p' && option != 'w' && !smt_take_broker_option(option, &endpoint))
             smt_take_input_option(command, option, &options);
     }
     if (optind == argc)
         smt_usage_error(command, "no file or folder given");
     smt_finish_broker_options(command, &endpoint);
-    if (!smt_load_histories(&host, &options, argv + optind, &histories))
+    if (!(options.is_wifi ? smt_load_scans : smt_load_histories)(&host, &options, argv + optind,
+                                                                 &histories))
         return EXIT_FAILURE;
 
-    int status = serve_histories(&host, &endpoint, has_policy ? &policy : NULL, &histories);
+    int status =
+        serve_histories(&host, &endpoint, has_policy ? &policy : NULL, options.is_wifi, &histories);
     smt_histories_free(&histories);
     return status;
 }
@@ -108,7 +119,7 @@ const SmtCommand smt_fleet_command = {
             "starting with \"ready\" when all are online, and runs until it is "
             "stopped.\n\n" SMT_BROKER_HELP
             "  --policy defaults     give every phone the default policy instead of an open one\n"
-            "  --policy NAME=VALUE   the same, but for this setting of 'smarttrace policy'\n"
-            "\n" SMT_INPUT_HELP,
+            "  --policy NAME=VALUE   the same, but for this setting of 'smarttrace "
+            "policy'\n" SMT_WIFI_HELP "\n" SMT_INPUT_HELP,
     .run = run,
 };

@@ -4,6 +4,7 @@
 
 #include "cli/input.h"
 #include "cli/owner.h"
+#include "cli/wifi.h"
 #include "core/trace/builder.h"
 
 /*
@@ -170,6 +171,7 @@ static int run(int argc, char **argv)
 {
     static const struct option known[] = {{"store", required_argument, NULL, 's'},
                                           {"device", required_argument, NULL, 'd'},
+                                          {"wifi", no_argument, NULL, 'w'},
                                           SMT_INPUT_OPTIONS,
                                           SMT_LAST_OPTIONS};
     const SmtCommand *command = &smt_import_command;
@@ -181,6 +183,8 @@ static int run(int argc, char **argv)
     for (int option; (option = smt_next_option(command, argc, argv, known)) != -1;) {
         if (option == 's')
             import.store_path = optarg;
+        else if (option == 'w')
+            options.is_wifi = true;
         else if (option == 'd')
             import.chosen_device = optarg;
         else
@@ -190,6 +194,9 @@ static int run(int argc, char **argv)
         smt_usage_error(command, "no file given");
     if (!import.store_path || !*import.store_path)
         smt_usage_error(command, "no store given: add --store phone.db");
+    if (options.is_wifi)
+        return smt_import_scans(&host, &options, argv + optind, import.store_path,
+                                import.chosen_device);
 
     int status = import_paths(&host, &import, &options, argv + optind);
     smt_store_close(import.store);
@@ -208,6 +215,6 @@ const SmtCommand smt_import_command = {
             "again, and an import that fails adds nothing.\n\n"
             "  --store STORE         the phone's store, which is made if it does not exist\n"
             "  --device NAME         take only this device, from files that hold "
-            "several\n\n" SMT_INPUT_HELP,
+            "several\n" SMT_WIFI_HELP "\n" SMT_INPUT_HELP,
     .run = run,
 };

@@ -102,6 +102,9 @@ static void report_omissions(const SmtReading *reading)
                          SMT_COUNTED(reading->omitted[reason], "s"), smt_omission_name(reason),
                          reason >= SMT_OMIT_ZERO ? ", which --keep-outliers keeps" : "");
     }
+    if (reading->old_signals > 0)
+        smt_complain(NULL, "skipped %llu reading%s last seen over 10 s before the scan",
+                     SMT_COUNTED(reading->old_signals, "s"));
     if (reading->skipped_rows > 0)
         smt_complain(NULL, "skipped %llu bad row%s", SMT_COUNTED(reading->skipped_rows, "s"));
     if (reading->skipped_files > 0)
@@ -129,7 +132,9 @@ bool smt_read_input(SmtReading *reading, char *const *paths)
     report_omissions(reading);
     if (reading->fixes > 0)
         return true;
-    if (reading->skipped_rows > 0)
+    if (reading->options->is_wifi)
+        smt_complain(NULL, "no scans were read: the input has no good row with a fresh reading");
+    else if (reading->skipped_rows > 0)
         smt_complain(NULL, "no fixes were read: every row was skipped, for the reasons above");
     else if (reading->files > 0)
         smt_complain(NULL, "no fixes were read: the input has no position with a time");

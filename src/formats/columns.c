@@ -20,6 +20,9 @@ static const char *const device_names[] = {
     "imei",     "mmsi",    "icao24",  "device",  "devicename", "phone",     "user",
     "rider",    "person",  "vehicle", "tracker", NULL};
 static const char *const date_names[] = {"date", NULL};
+static const char *const bssid_names[] = {"bssid", "mac", "macaddress", NULL};
+static const char *const dbm_names[] = {"dbm", "rssi", "rssidbm", "rss", "level", "signal", NULL};
+static const char *const last_seen_names[] = {"lastseen", "lastseenms", NULL};
 static const char *const id_names[] = {"id",      "uid",   "name",    "tripid", "trip",
                                        "trackid", "track", "traceid", "busid",  NULL};
 static const char *const unit_names[] = {"", "utc", "gmt", "deg", "degrees", NULL};
@@ -35,7 +38,16 @@ static const struct {
     [SMT_COLUMN_LAT] = {"latitude", lat_names, true, "Name it with --lat-column."},
     [SMT_COLUMN_DEVICE] = {"device", device_names, false, NULL},
     [SMT_COLUMN_DATE] = {"date", date_names, false, NULL},
+    [SMT_COLUMN_BSSID] = {"BSSID", bssid_names, true, "Call it bssid, or leave out --wifi."},
+    [SMT_COLUMN_DBM] = {"signal", dbm_names, true, "Call it dbm."},
+    [SMT_COLUMN_LAST_SEEN] = {"time last seen", last_seen_names, false, NULL},
 };
+
+static bool is_wanted(const SmtReadOptions *options, SmtColumn kind)
+{
+    return options->is_wifi ? kind != SMT_COLUMN_LON && kind != SMT_COLUMN_LAT
+                            : kind < SMT_COLUMN_BSSID;
+}
 
 /* A name in lower case, without spaces or punctuation, up to the first of the stop characters. */
 static void make_key(const char *name, const char *stops, char *key)
@@ -151,7 +163,7 @@ bool smt_match_header(SmtHost *host, const SmtReadOptions *options, const SmtCel
 
     *header = (SmtHeader){.width = cells->count, .clock = options->clock};
     for (SmtColumn kind = 0; kind < SMT_COLUMN_COUNT; kind++) {
-        const char *chosen = options->columns[kind];
+        const char *chosen = is_wanted(options, kind) ? options->columns[kind] : "";
         bool tied;
 
         header->at[kind] = find_column(cells, chosen, kinds[kind].names, &tied);
@@ -162,9 +174,12 @@ bool smt_match_header(SmtHost *host, const SmtReadOptions *options, const SmtCel
                                "two columns could be the %s, and one is \"%.*s\"",
                                kinds[kind].title, SMT_SHOWN(smt_cell(cells, header->at[kind])));
         else if (matched && header->at[kind] == SMT_NO_COLUMN &&
-                 (kinds[kind].required || (chosen && *chosen)))
+                 ((kinds[kind].required && is_wanted(options, kind)) || (chosen && *chosen)))
             matched = refuse_missing(host, cells, kind, chosen);
     }
+    if (!matched && !options->is_wifi &&
+        find_column(cells, NULL, bssid_names, &(bool){false}) != SMT_NO_COLUMN)
+        host->hint = "If these are Wi-Fi scans, import and fleet read them with --wifi.";
     if (says_utc(smt_cell(cells, header->at[SMT_COLUMN_TIME]).start))
         header->clock = (SmtClock){.kind = SMT_CLOCK_FIXED, .order = options->clock.order};
     return matched;

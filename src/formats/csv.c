@@ -1,6 +1,7 @@
 /* CSV with a header, as docs/files.md describes it. */
 #include "formats/columns.h"
 #include "formats/format.h"
+#include "formats/signals.h"
 
 #define SEPARATORS ",;\t|"
 #define MAX_TITLE_LINES 50
@@ -83,7 +84,9 @@ static bool find_header(Table *table)
     return smt_fail(reading->host, SMT_ERROR_MALFORMED,
                     "The file must be CSV in UTF-8, or of another format that --help lists. "
                     "--time-column, --lon-column and --lat-column name unusual columns.",
-                    "no header that names a time, a longitude and a latitude");
+                    "no header that names a time, %s",
+                    reading->options->is_wifi ? "a BSSID and a signal"
+                                              : "a longitude and a latitude");
 }
 
 static SmtText cell_of(const Table *table, SmtColumn column)
@@ -188,8 +191,9 @@ static bool read_row(Table *table)
         return table->has_fixes && smt_skip_row(reading);
     if (form == SMT_TIME_BAD)
         return skip_unless_header(table);
-    if (!smt_parse_position(reading->host, cell_of(table, SMT_COLUMN_LON),
-                            cell_of(table, SMT_COLUMN_LAT), &fix) ||
+    if ((!reading->options->is_wifi &&
+         !smt_parse_position(reading->host, cell_of(table, SMT_COLUMN_LON),
+                             cell_of(table, SMT_COLUMN_LAT), &fix)) ||
         !find_device(table, &device))
         return smt_skip_row(reading);
 
@@ -205,6 +209,8 @@ static bool read_row(Table *table)
         smt_note_once(reading, SMT_NOTE_EARLY_TIME);
     }
     table->has_fixes = true;
+    if (reading->options->is_wifi)
+        return smt_read_signal(reading, &table->header, &table->cells, device, fix.time);
     return smt_deliver_fix(reading, device, &fix);
 }
 

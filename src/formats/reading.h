@@ -2,6 +2,7 @@
 #ifndef SMT_READING_H
 #define SMT_READING_H
 
+#include "core/wifi/signal.h"
 #include "formats/values.h"
 
 typedef enum {
@@ -10,6 +11,9 @@ typedef enum {
     SMT_COLUMN_LAT,
     SMT_COLUMN_DEVICE,
     SMT_COLUMN_DATE, /* for times that hold only the time of day */
+    SMT_COLUMN_BSSID,
+    SMT_COLUMN_DBM,
+    SMT_COLUMN_LAST_SEEN,
     SMT_COLUMN_COUNT
 } SmtColumn;
 
@@ -20,6 +24,7 @@ typedef struct {
     bool has_date;
     int64_t date; /* the midnight before an NMEA log that states no date */
     bool keeps_outliers;
+    bool is_wifi; /* CSV rows are readings of scans, and count as fixes do */
 } SmtReadOptions;
 
 /* Why a point that is well formed gave no fix. */
@@ -41,6 +46,8 @@ typedef struct {
     bool (*fix)(SmtReading *reading, const char *device, const SmtFix *fix);
     bool (*end_file)(SmtReading *reading); /* may be NULL */
     void *context;
+    /* With is_wifi. If the file names no device, that is reading->device itself. */
+    bool (*signal)(SmtReading *reading, const char *device, const SmtSignal *signal);
 } SmtSink;
 
 /* Things to tell the user once in a run. */
@@ -78,6 +85,7 @@ struct SmtReading {
 
     uint64_t fixes;
     uint64_t skipped_rows;
+    uint64_t old_signals;
     uint64_t omitted[SMT_OMISSION_COUNT];
     uint64_t files;
     uint64_t empty_files;

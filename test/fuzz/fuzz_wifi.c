@@ -1,17 +1,36 @@
-/* A wifi_trace, stored and as text. Each input goes to both readers. */
+/* A wifi_trace, stored and as text, and a CSV file of scans. Each input goes to all three readers.
+ */
 #include "core/text/wifi_text.h"
 #include "core/wifi/wifi_builder.h"
+#include "formats/format.h"
 #include "support/target.h"
 #include "support/walks.h"
 
 #define MOST_SCANS 20
+
+static void put_csv(SmtBuffer *file, const SmtBuffer *signals)
+{
+    const SmtSignal *all = (const SmtSignal *)signals->data;
+
+    smt_put_string(file, "time,bssid,dbm,last_seen\n");
+    for (size_t i = 0; i < SMT_MIN(signals->size / sizeof *all, 6); i++) {
+        smt_put_time(file, all[i].time);
+        smt_put_string(file, ",");
+        smt_put_bssid(file, &all[i].bssid);
+        smt_put_format(file, ",%d,", all[i].dbm);
+        smt_put_decimal(file, all[i].time - random_between(0, 20000), 3);
+        smt_put_string(file, "\n");
+    }
+}
 
 void put_seed(SmtBuffer *seed, const Scene *scene)
 {
     Walks walks = random_walks(4);
     SmtWifiTrace trace = open_wifi(&walks.stored);
 
-    if (one_in(2))
+    if (one_in(3))
+        put_csv(seed, &walks.signals);
+    else if (one_in(2))
         assert_succeeds(smt_put_wifi_text(seed, &trace));
     else
         smt_put_bytes(seed, walks.stored.data, walks.stored.size);
@@ -33,6 +52,39 @@ static void check_scans(const SmtBuffer *stored)
     smt_query_free(&query);
 }
 
+static bool keep_signal(SmtReading *reading, const char *device, const SmtSignal *signal)
+{
+    smt_put_bytes(reading->sink.context, signal, sizeof *signal);
+    return true;
+}
+
+static void expect_reason(const SmtReading *reading, const char *consequence)
+{
+    assert_string_not_equal(test_host.message, "");
+}
+
+/* Whatever the reader lets through makes a valid trace. */
+static void check_csv(const SmtBuffer *input)
+{
+    SmtBuffer signals = new_buffer();
+    SmtBuffer stored;
+    SmtReading reading = {.host = &test_host,
+                          .options = &(SmtReadOptions){.is_wifi = true},
+                          .sink = {.signal = keep_signal, .context = &signals},
+                          .warn = expect_reason,
+                          .device = "file"};
+    FILE *stream = fmemopen(input->data, input->size, "r");
+
+    assert_non_null(stream);
+    if (!smt_read_csv(&reading, stream))
+        assert_refusal();
+    fclose(stream);
+    assert_succeeds(smt_wifi_build(&signals, &stored));
+    check_scans(&stored);
+    smt_buffer_free(&stored);
+    smt_buffer_free(&signals);
+}
+
 void try_input(const SmtBuffer *input)
 {
     char *text = input_as_text(input);
@@ -46,6 +98,8 @@ void try_input(const SmtBuffer *input)
         check_scans(&parsed);
     else
         assert_refusal();
+    if (input->size > 0)
+        check_csv(input);
     smt_buffer_free(&parsed);
     smt_free(&test_host, text);
 }
