@@ -1,6 +1,10 @@
 #include "cli/runs.h"
 
+#include <malloc.h>
+
 #include "core/trace/builder.h"
+
+#define LARGE_RUN_SIZE 262144
 
 typedef struct {
     SmtBuffer packed;
@@ -10,7 +14,7 @@ typedef struct {
 typedef struct {
     SmtTrace trace;
     SmtCursor cursor;
-    uint64_t file;
+    Run *run;
 } Source;
 
 /* Gives back the room that a growing buffer keeps spare. */
@@ -51,7 +55,7 @@ static bool comes_before(const Source *a, const Source *b)
 {
     int order = smt_fix_compare(&a->cursor.fix, &b->cursor.fix);
 
-    return order != 0 ? order < 0 : a->file < b->file;
+    return order != 0 ? order < 0 : a->run->file < b->run->file;
 }
 
 static void sift_down(Source **heap, size_t count, size_t at)
@@ -67,6 +71,16 @@ static void sift_down(Source **heap, size_t count, size_t at)
     }
 }
 
+/* The runs of a file in order end one by one, so the history is in memory only once. */
+static void release(Run *run)
+{
+    bool is_large = run->packed.size >= LARGE_RUN_SIZE;
+
+    smt_buffer_free(&run->packed);
+    if (is_large)
+        malloc_trim(0);
+}
+
 static bool drain(Source **heap, size_t count, SmtBuilder *builder)
 {
     uint64_t file = 0;
@@ -80,14 +94,15 @@ static bool drain(Source **heap, size_t count, SmtBuilder *builder)
 
         if (kept > 0 && smt_fix_compare(&cursor->fix, &builder->last) != 0)
             kept = 0;
-        in_file = kept > 0 && heap[0]->file == file ? in_file + 1 : 1;
-        file = heap[0]->file;
+        in_file = kept > 0 && heap[0]->run->file == file ? in_file + 1 : 1;
+        file = heap[0]->run->file;
         if (in_file > kept && !smt_builder_add(builder, &cursor->fix))
             return false;
         kept = SMT_MAX(kept, in_file);
         if (!smt_cursor_next(cursor)) {
             if (cursor->failed)
                 return false;
+            release(heap[0]->run);
             heap[0] = heap[--count];
         }
         sift_down(heap, count, 0);
@@ -95,7 +110,7 @@ static bool drain(Source **heap, size_t count, SmtBuilder *builder)
     return true;
 }
 
-static bool merge(SmtHost *host, const Run *runs, size_t count, SmtBuilder *builder)
+static bool merge(SmtHost *host, Run *runs, size_t count, SmtBuilder *builder)
 {
     Source *sources = smt_allocate(host, count, sizeof *sources);
     Source **heap = smt_allocate(host, count, sizeof(Source *));
@@ -103,7 +118,7 @@ static bool merge(SmtHost *host, const Run *runs, size_t count, SmtBuilder *buil
 
     for (size_t i = 0; going && i < count; i++) {
         heap[i] = &sources[i];
-        sources[i].file = runs[i].file;
+        sources[i].run = &runs[i];
         sources[i].cursor.trace = &sources[i].trace;
         going = smt_trace_open(&sources[i].trace, host, runs[i].packed.data, runs[i].packed.size) &&
                 smt_cursor_next(&sources[i].cursor);

@@ -84,6 +84,16 @@ void smt_record_free(SmtRecord *record)
     smt_buffer_free(&record->times);
 }
 
+static SmtText text_at(const SmtRecord *record, int at)
+{
+    return smt_value_text(&record->values[at]);
+}
+
+static bool has(const SmtRecord *record, int at)
+{
+    return record->values[at].size > 0;
+}
+
 /* Members are found as CSV's columns are. In OwnTracks, "device" is a name such as "phone". */
 static SmtAt find_column(SmtRecord *record, SmtAt parent, SmtText key)
 {
@@ -109,6 +119,10 @@ SmtAt smt_record_member(SmtRecord *record, SmtAt parent, SmtText key)
 {
     if (parent == SMT_AT_OTHER || key.size == 0)
         return SMT_AT_OTHER;
+    /* In a fix, this is a tracker's other readings, and no list of records. */
+    if (smt_text_is(key, "data") &&
+        (record->points.size > 0 || (has(record, SMT_COLUMN_LON) && has(record, SMT_COLUMN_LAT))))
+        return SMT_AT_OTHER;
     for (size_t i = 0; i < sizeof members / sizeof *members; i++) {
         if (members[i].parent == parent && *members[i].key == *key.start &&
             smt_text_is(key, members[i].key))
@@ -116,16 +130,6 @@ SmtAt smt_record_member(SmtRecord *record, SmtAt parent, SmtText key)
     }
     return parent == SMT_AT_RECORD || parent == SMT_AT_PROPERTIES ? find_column(record, parent, key)
                                                                   : SMT_AT_OTHER;
-}
-
-static SmtText text_at(const SmtRecord *record, int at)
-{
-    return smt_value_text(&record->values[at]);
-}
-
-static bool has(const SmtRecord *record, int at)
-{
-    return record->values[at].size > 0;
 }
 
 static bool keep(SmtRecord *record, SmtBuffer *list, const void *item, size_t size)

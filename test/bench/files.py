@@ -1,4 +1,4 @@
-"""What reading an export of 1 GB costs each command."""
+"""How much memory each command takes for an export of 1 GB."""
 
 import contextlib
 import itertools
@@ -56,10 +56,9 @@ def run(db):
     for name in FORMATS:
         path = Path(os.environ["TMPDIR"], name)
         count = write(path)
-        costs = [memory.run_command("smarttrace", "convert", path),
-                 memory.run_command("smarttrace", "import", path, "--store", f"{path}.db")]
-        rows.append([f"`{name}`", f"{count / 1e6:.1f} million",
-                     *(f"{peak:.0f} MB, {seconds:.0f} s" for seconds, peak in costs),
-                     f"{fleet_peak(path):.0f} MB"])
+        peaks = [memory.run_command("smarttrace", "convert", path)[1],
+                 memory.run_command("smarttrace", "import", path, "--store", f"{path}.db")[1],
+                 fleet_peak(path)]
+        rows.append([f"`{name}`", f"{count / 1e6:.1f} million", *(f"{mb:.0f} MB" for mb in peaks)])
         path.unlink()
     report("files", rows)

@@ -101,6 +101,11 @@ def test_a_visit_gives_a_fix_at_each_end(convert):
     assert fixes_of(convert("a.json", [visit])) == shown([(0, 1.5, 2.5), (3600, 1.5, 2.5)])
 
 
+def test_data_is_a_list_of_records_only_outside_a_fix(convert):
+    messages = [{**message, "data": {"battery": 9}} for message in exports.owntracks(FIXES)]
+    assert fixes_of(convert("a.json", {"count": 5, "data": messages})) == shown(FIXES)
+
+
 def test_properties_name_the_device_and_the_time(convert):
     points = collection([feature("Point", [1, 2], user_id=user, at=60) for user in ("al", 7)])
     assert column(convert("a.geojson", points, "--time-column", "at"), "device") == ["al", "7"]
