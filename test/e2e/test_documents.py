@@ -126,7 +126,7 @@ def test_the_tutorial(reader, tmp_path):
     assert planner.output_of("route_load('histories'") == (
         "Stop 0|Stop 1|6|6|0\nStop 1|Stop 2|6|0|0\nStop 2|Stop 3|6|0|6\n"
     )
-    assert "801|South|6\n" in planner.output_of("count_riders")
+    assert "801|South|6|0\n" in planner.output_of("count_riders")
     page = (tmp_path / "proposal.html").read_text()
     assert "<h1>Proposed route, weekday mornings</h1>" in page and "<b>6</b>" in page
     assert "|Proposed route, weekday mornings|3000|6\n" in planner.output_of("saved_loads")

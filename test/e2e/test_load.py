@@ -76,6 +76,35 @@ def test_a_rider_counts_on_the_stretches_that_they_ride(db, crowd, rows, expecte
     )
 
 
+def test_sparse_fixes_follow_the_route_round_its_corners(db):
+    corners = [(0, 0), (1000, 0), (1000, 1000), (2000, 1000), (2010, 2010)]
+    places = [(0, 0), (500, 0), (1000, 500), (1500, 1000), (2005, 1500), (2010, 2010)]
+    load_histories(db, [
+        (device, MONDAY + 120 * step, *degrees(*place))
+        for device, way in (("along", places), ("back", places[::-1]), ("direct", places[::5]))
+        for step, place in enumerate(way)
+    ])
+    assert profile(db, "'histories'::regclass", "500", f"route_query('{line(*corners)}', 50)") == [
+        "22222222", "20000000", "00000002"
+    ]
+
+
+def test_min_metres_is_the_length_of_the_ride_itself(db):
+    load_histories(db, [
+        (f"{metres}", MONDAY + step, *degrees(1005 + step * metres / 100, 0))
+        for metres in (160, 290, 400) for step in range(101)
+    ])
+    assert max(profile(db, "'histories'::regclass", "100, min_metres => 300")[0]) == "1"
+
+
+def test_stops_that_do_not_fit_the_route_get_a_warning(db):
+    load_histories(db, ride("a", 0, 3000))
+    profile(db, "'histories'::regclass")
+    assert db.notices == []
+    profile(db, "'histories'::regclass", f"stops => ST_FlipCoordinates({STOPS})")
+    assert "stop 1 lies" in db.notices[0]
+
+
 def test_phones_and_a_table_agree_on_a_seeded_crowd(db, crowd):
     rows = make_rows([f"phone{number}" for number in range(80)])
     crowd(rows)
@@ -110,7 +139,7 @@ def test_small_groups_are_withheld_and_count_only_phones_reported(db, crowd):
     crowd(ride("shy", 0, 9000), "--policy", "answers=counts")
     crowd(ride("private", 0, 9000) + ride("too", 0, 9000), "--policy", "load=no")
     db.execute("ALTER SERVER city OPTIONS (SET min_group '5')")
-    assert profile(db) == ["-66-------", "-5--------", "----------"]
+    assert profile(db) == ["-66-------", "----------", "----------"]
     assert "Declined by 1: the owner allows only noisy counts" in db.notices[0]
     assert db.rows(f"""
         SELECT DISTINCT withheld = (riders IS NULL), answered, count_only, declined, complete,
@@ -203,9 +232,9 @@ def test_the_page_shows_the_rows_and_names_stay_text(db, crowd):
         tag == "script" or {"src", "href"} & set(attributes) for tag, attributes in page.elements
     )
     assert page.text_of("td")[5:20] == [
-        f"{names[1]} to {names[2]}", "1000", "7", "7", "<3",
-        f"{names[2]} to {names[3]}", "1000", "7", "<3", "5",
-        f"{names[3]} to {names[4]}", "1000", "<3", "<3", "<3",
+        f"{names[1]} to {names[2]}", "1000", "7", "7", "–",
+        f"{names[2]} to {names[3]}", "1000", "7", "–", "–",
+        f"{names[3]} to {names[4]}", "1000", "<3", "–", "–",
     ]
     assert {"7 answered", "1 allow only counts", "0 declined"} <= set(page.text_of("i"))
     assert [attributes["class"] for tag, attributes in page.elements if tag == "path"][:4] == [

@@ -89,18 +89,36 @@ def test_the_load_agrees_with_a_count_in_postgis(db, broker, fleet, runs, tmp_pa
     pairs = []
     for shape, _ in Counter(trip["shape_id"] for trip in runs.values()).most_common(10):
         pairs += db.rows("""
-            SELECT ours.riders, coalesce(theirs.riders, 0)
+            SELECT ARRAY[ours.riders, ours.joining, ours.leaving],
+                   ARRAY[theirs.riders, theirs.joining, theirs.leaving]
             FROM shapes CROSS JOIN route_load('city', route_query(line, 100), 500) AS ours
             LEFT JOIN postgis_load((SELECT line FROM shapes WHERE shape = %(shape)s)) AS theirs
                 USING (stretch)
             WHERE shape = %(shape)s
         """, shape=shape)
-    equal = sum(ours == theirs for ours, theirs in pairs)
-    most = max(abs(ours - theirs) for ours, theirs in pairs)
-    totals = [sum(column) for column in zip(*pairs)]
-    print(f"\n{equal} of {len(pairs)} stretches are equal, and none is off by over {most}")
-    assert totals[1] > 10 * len(pairs) > 0
-    assert equal >= 0.95 * len(pairs) and most <= 1
+    errors = [max(abs(a - (b or 0)) for a, b in zip(*pair)) for pair in pairs]
+    print(f"\n{errors.count(0)} of {len(pairs)} stretches are equal; the most is {max(errors)} off")
+    assert sum(ours[0] for ours, _ in pairs) > 10 * len(pairs) > 0
+    assert errors.count(0) >= 0.95 * len(pairs) and max(errors) <= 1
+
+
+def test_a_bus_joins_its_own_route_about_once(db, runs, tmp_path):
+    db.execute("CREATE TABLE fixes (device text, time timestamptz, lon float8, lat float8)")
+    command = ["smarttrace", "convert", tmp_path / "runs.csv", "--device-column", "trip_id"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as convert:
+        db.copy("COPY fixes FROM STDIN CSV HEADER", convert.stdout)
+    joins = buses = 0
+    for shape, count in Counter(trip["shape_id"] for trip in runs.values()).most_common(20):
+        buses += count
+        joins += db.value("""
+            CREATE OR REPLACE VIEW own AS
+            SELECT device, trace_agg(ST_Point(lon, lat), time) AS trace
+            FROM fixes WHERE device = ANY (%s) GROUP BY device;
+            SELECT sum(joining) FROM shapes, route_load('own'::regclass, route_query(line, 50))
+            WHERE shape = %s
+        """, [id for id, trip in runs.items() if trip["shape_id"] == shape], shape)
+    print(f"\n{buses} buses join their own routes {joins} times")
+    assert 0.9 * buses < joins < 1.5 * buses
 
 
 def test_geolife_is_ranked_alike_from_a_table_and_from_phones(db, broker, fleet, geolife):

@@ -16,7 +16,7 @@ static bool is_run(const SmtQuery *query, const PlainPoint *points, size_t count
 {
     const SmtFix *route = smt_query_points(query);
     uint32_t rows = smt_query_size(query);
-    double least = query->epsilon * fmax(2.83, (run - 1) / 3.0);
+    double least = query->epsilon * (2.83 + (run - 3) / 3.0);
     uint32_t matched = 0;
 
     if (run > rows || (!query->loop && first + run > rows))
@@ -28,7 +28,48 @@ static bool is_run(const SmtQuery *query, const PlainPoint *points, size_t count
                 smt_step_metres(&route[first], &route[(first + run / 2) % rows])) > least;
 }
 
-static void mark_plainly(const SmtQuery *query, const PlainPoint *points, size_t count,
+static void follow_plainly(const SmtQuery *query, const SmtFix *from, const SmtFix *to, bool timed,
+                           bool *followed)
+{
+    const SmtFix *route = smt_query_points(query);
+    double metres = smt_step_metres(from, to);
+    double epsilons = metres / query->epsilon;
+
+    if (epsilons <= 3.5 || (timed && metres > 0.4 * (double)(to->time - from->time)))
+        return;
+    for (uint32_t first = 0; first < smt_query_size(query); first++) {
+        if (!plain_matches(&route[first], from, query->epsilon))
+            continue;
+        for (uint32_t last = first + 1; last < smt_query_size(query); last++) {
+            if (last <= first + 2 * epsilons && plain_matches(&route[last], to, query->epsilon))
+                memset(followed + first, true, last - first + 1);
+        }
+    }
+}
+
+static void add_steps(const SmtQuery *query, const PlainPoint *points, size_t count, bool timed,
+                      uint32_t run, bool *covered)
+{
+    bool either[MAX_ROWS + 1] = {0};
+    const PlainPoint *fix = NULL;
+
+    memcpy(either, covered, MAX_ROWS);
+    for (const PlainPoint *point = points; point < points + count; point++) {
+        if (point->place != floor(point->place))
+            continue;
+        if (fix && point->place == fix->place + 1)
+            follow_plainly(query, &fix->fix, &point->fix, timed, either);
+        fix = point;
+    }
+    for (uint32_t first = 0, end; first < MAX_ROWS; first = end + 1) {
+        for (end = first; either[end];)
+            end++;
+        if (end - first >= run || memchr(covered + first, true, end - first))
+            memset(covered + first, true, end - first);
+    }
+}
+
+static void mark_plainly(const SmtQuery *query, const PlainPoint *points, size_t count, bool timed,
                          const SmtCuts *cuts, uint32_t run, uint8_t *marks)
 {
     int stretches = (int)smt_stretch_count(cuts);
@@ -42,6 +83,7 @@ static void mark_plainly(const SmtQuery *query, const PlainPoint *points, size_t
         for (uint32_t i = 0, end = is_run(query, points, count, first, run) ? run : 0; i < end; i++)
             covered[(first + i) % rows] = true;
     }
+    add_steps(query, points, count, timed, run, covered);
     for (int i = 0; i < stretches; i++) {
         int balance = 0;
 
@@ -78,7 +120,8 @@ static void marks_are_those_of_the_definition(void **state)
         for (size_t first = 0, end; first < count; first = end) {
             for (end = first + 1; end < count && !points[end].starts_piece;)
                 end++;
-            mark_plainly(&scene.query, points + first, end - first, &cuts, run, expected);
+            mark_plainly(&scene.query, points + first, end - first, scene.history.timed, &cuts, run,
+                         expected);
         }
         for (size_t i = 0; test_kernel(i); i++) {
             SmtTrace trace = open_trace(&scene.stored);

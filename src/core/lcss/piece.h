@@ -33,6 +33,12 @@ SmtPieceScan smt_scan_pieces(SmtMatcher *matcher, SmtTrace *trace, uint32_t to_b
 /* False at the end, or with scan->failed set. */
 bool smt_next_piece(SmtPieceScan *scan);
 
+/* A step of over 400 m/s is a glitch, and is not bridged. */
+static inline bool smt_is_too_fast(double metres, int64_t milliseconds)
+{
+    return metres > 0.4 * (double)milliseconds;
+}
+
 typedef enum {
     SMT_WALK_ALL,
     SMT_WALK_NEW_GROUND /* passes over blocks that are near no row that is new */

@@ -3,8 +3,6 @@
 
 #include "core/lcss/piece.h"
 
-#define MAX_METRES_PER_MILLISECOND 0.4
-
 /* A stretch of a bridge with no more points than this is not worth a test of its box. */
 #define SHORT_STRETCH 16
 
@@ -104,7 +102,7 @@ static bool add_bridge(Walker *walker, const SmtColumns *columns, uint32_t index
                      place};
     double metres = smt_step_metres(&bridge.from, &bridge.to);
 
-    if (timed && metres > MAX_METRES_PER_MILLISECOND * (double)(bridge.to.time - bridge.from.time))
+    if (timed && smt_is_too_fast(metres, bridge.to.time - bridge.from.time))
         return true;
     bridge.parts = (int64_t)ceil(metres / walker->matcher->query->epsilon);
     return add_stretch(walker, &bridge, 1, bridge.parts - 1);

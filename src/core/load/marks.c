@@ -1,9 +1,27 @@
 #include "core/load/marks.h"
 
+#include <math.h>
+
 #include "core/lcss/piece.h"
 
 /* Across the square that one fix matches, in epsilons. */
 #define DIAGONAL 2.83
+
+/* A step between two fixes follows the route if it is so long, and the route so little longer. */
+#define LONG_STEP 3.5 /* epsilons */
+#define MOST_WINDING 2
+
+enum {
+    BY_RUN = 1,
+    BY_STEP = 2
+};
+
+/* A fix that is no point of a bridge, with the rows that it matches. */
+typedef struct {
+    SmtFix fix;
+    double place;
+    SmtBuffer rows; /* uint32_t, rising */
+} Sighting;
 
 typedef struct {
     uint32_t row;
@@ -14,9 +32,10 @@ typedef struct {
     SmtMatcher *matcher;
     const SmtCuts *cuts;
     uint32_t run;
-    uint32_t *lengths; /* of the longest run that ends at each row so far, up to run */
-    uint8_t *covered;  /* for each row */
-    SmtBuffer near;    /* RowMatches, of the latest chunk */
+    uint32_t *lengths;     /* of the longest run that ends at each row so far, up to run */
+    uint8_t *covered;      /* for each row: BY_RUN, BY_STEP, both or 0 */
+    SmtBuffer near;        /* RowMatches, of the latest chunk */
+    Sighting sightings[2]; /* the latest, and room for the next */
 } Marking;
 
 static bool match_chunk(Marking *marking, const SmtChunk *chunk)
@@ -56,6 +75,50 @@ static void extend_runs(Marking *marking, uint32_t column)
     }
 }
 
+/* Covers the rows from each that one fix matches to each later one that the next does. */
+static void follow_step(Marking *marking, const Sighting *from, const Sighting *to, bool timed)
+{
+    const uint32_t *starts = (const uint32_t *)from->rows.data;
+    const uint32_t *ends = (const uint32_t *)to->rows.data;
+    size_t start_count = from->rows.size / sizeof *starts;
+    double metres = smt_step_metres(&from->fix, &to->fix);
+    double epsilons = metres / marking->matcher->query->epsilon;
+    uint32_t row = 0;
+
+    if (to->place != from->place + 1 || epsilons <= LONG_STEP ||
+        (timed && smt_is_too_fast(metres, to->fix.time - from->fix.time)))
+        return;
+    for (size_t start = 0, end = 0; end < to->rows.size / sizeof *ends; end++) {
+        while (start < start_count && starts[start] + MOST_WINDING * epsilons < ends[end])
+            start++;
+        if (start == start_count || starts[start] >= ends[end])
+            continue;
+        for (row = SMT_MAX(row, starts[start]); row <= ends[end]; row++)
+            marking->covered[row] |= BY_STEP;
+    }
+}
+
+/* A bridge is straight, so with fixes far apart it cuts the corners that the trip went round. */
+static bool take_sighting(Marking *marking, const SmtChunk *chunk, uint32_t column, bool timed)
+{
+    const RowMatches *near = (const RowMatches *)marking->near.data;
+    Sighting latest = marking->sightings[0];
+    Sighting next = {{chunk->time[column], chunk->points.lon[column], chunk->points.lat[column]},
+                     chunk->place[column],
+                     marking->sightings[1].rows};
+
+    smt_buffer_clear(&next.rows);
+    for (size_t i = 0; i < marking->near.size / sizeof *near; i++) {
+        if (near[i].columns >> column & 1)
+            smt_put_bytes(&next.rows, &near[i].row, sizeof near[i].row);
+    }
+    if (latest.rows.size > 0 && next.rows.size > 0)
+        follow_step(marking, &latest, &next, timed);
+    marking->sightings[0] = next;
+    marking->sightings[1] = latest;
+    return !next.rows.failed;
+}
+
 /* Where a route doubles back, a phone at rest would match a run too. */
 static bool goes_somewhere(const Marking *marking, uint32_t last)
 {
@@ -63,7 +126,7 @@ static bool goes_somewhere(const Marking *marking, uint32_t last)
     const SmtFix *points = smt_query_points(query);
     uint32_t rows = marking->matcher->rows;
     uint32_t first = (last + rows - (marking->run - 1)) % rows;
-    double least = query->epsilon * SMT_MAX(DIAGONAL, (marking->run - 1) / 3.0);
+    double least = query->epsilon * (DIAGONAL + (marking->run - 3) / 3.0);
 
     return smt_step_metres(&points[first], &points[last]) > least ||
            smt_step_metres(&points[first], &points[(first + marking->run / 2) % rows]) > least;
@@ -78,10 +141,26 @@ static void cover_rows(Marking *marking)
     for (uint32_t row = rows; row-- > 0;) {
         if (marking->lengths[row] == marking->run && goes_somewhere(marking, row))
             left = marking->run;
-        marking->covered[row] = left > 0;
+        marking->covered[row] |= left > 0 ? BY_RUN : 0;
         left -= left > 0;
     }
-    memset(marking->covered + rows - left, 1, left);
+    for (; left > 0; left--)
+        marking->covered[rows - left] |= BY_RUN;
+}
+
+/* Steps alone must cover as many rows as a run. */
+static void drop_short_rides(Marking *marking)
+{
+    uint32_t rows = marking->matcher->rows;
+
+    for (uint32_t first = 0, end; first < rows; first = end + 1) {
+        unsigned means = 0;
+
+        for (end = first; end < rows && marking->covered[end]; end++)
+            means |= marking->covered[end];
+        if (means == BY_STEP && end - first < marking->run)
+            memset(marking->covered + first, 0, end - first);
+    }
 }
 
 static bool rides(const Marking *marking, uint32_t stretch)
@@ -90,7 +169,7 @@ static bool rides(const Marking *marking, uint32_t stretch)
     uint32_t covered = 0;
 
     for (uint32_t row = cuts[stretch]; row <= cuts[stretch + 1]; row++)
-        covered += marking->covered[row];
+        covered += marking->covered[row] != 0;
     return 2 * covered > cuts[stretch + 1] - cuts[stretch] + 1;
 }
 
@@ -124,13 +203,19 @@ static bool find_runs(Marking *marking, SmtTrace *trace, const SmtPiece *piece)
     if (!smt_collect(matcher, trace, piece, SMT_WALK_ALL))
         return false;
     memset(marking->lengths, 0, matcher->rows * sizeof *marking->lengths);
+    memset(marking->covered, 0, matcher->rows);
+    smt_buffer_clear(&marking->sightings[0].rows);
     for (size_t i = 0; i < matcher->chunks.size / sizeof(SmtChunk); i++) {
         const SmtChunk *chunk = (const SmtChunk *)matcher->chunks.data + i;
 
         if (!match_chunk(marking, chunk) || !smt_proceed(matcher->host))
             return false;
-        for (uint32_t column = 0; column < chunk->count; column++)
+        for (uint32_t column = 0; column < chunk->count; column++) {
             extend_runs(marking, column);
+            if (chunk->place[column] == floor(chunk->place[column]) &&
+                !take_sighting(marking, chunk, column, trace->timed))
+                return false;
+        }
     }
     return true;
 }
@@ -139,11 +224,15 @@ bool smt_mark_stretches(SmtMatcher *matcher, SmtTrace *trace, const SmtCuts *cut
                         uint8_t *marks)
 {
     SmtHost *host = matcher->host;
-    SmtPieceScan scan = smt_scan_pieces(matcher, trace, run - 1);
-    Marking marking = {matcher, cuts, run, NULL, NULL, {.host = host}};
+    SmtPieceScan scan = smt_scan_pieces(matcher, trace, 0);
+    Marking marking = {.matcher = matcher,
+                       .cuts = cuts,
+                       .run = run,
+                       .near = {.host = host},
+                       .sightings = {{.rows = {.host = host}}, {.rows = {.host = host}}}};
     bool going = true;
 
-    while (going && smt_next_piece(&scan)) {
+    while (going && run <= matcher->rows && smt_next_piece(&scan)) {
         if (!marking.lengths) {
             marking.lengths = smt_allocate(host, matcher->rows, sizeof *marking.lengths);
             marking.covered = smt_allocate(host, matcher->rows, sizeof *marking.covered);
@@ -151,12 +240,15 @@ bool smt_mark_stretches(SmtMatcher *matcher, SmtTrace *trace, const SmtCuts *cut
         going = marking.lengths && marking.covered && find_runs(&marking, trace, &scan.piece);
         if (going) {
             cover_rows(&marking);
+            drop_short_rides(&marking);
             mark_piece(&marking, marks);
         }
     }
     smt_free(host, marking.lengths);
     smt_free(host, marking.covered);
     smt_buffer_free(&marking.near);
+    smt_buffer_free(&marking.sightings[0].rows);
+    smt_buffer_free(&marking.sightings[1].rows);
     return going && !scan.failed;
 }
 

@@ -92,7 +92,7 @@ bool smt_cut_at_stops(const SmtQuery *query, const SmtFix *stops, size_t count, 
 uint32_t smt_run_length(const SmtQuery *query, double metres)
 {
     return (uint32_t)fmax(SMT_MIN_RUN,
-                          fmin(ceil(metres / query->epsilon), SMT_MAX_QUERY_POINTS + 1));
+                          fmin(ceil(metres / query->epsilon) + 3, SMT_MAX_QUERY_POINTS + 1));
 }
 
 void smt_put_cuts(SmtBuffer *buffer, const SmtCuts *cuts)

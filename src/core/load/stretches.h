@@ -31,7 +31,7 @@ bool smt_cut_by_length(const SmtQuery *query, double metres, SmtCuts *cuts);
 /* At a point for each stop: those, in order, whose distances from the stops add up to the least. */
 bool smt_cut_at_stops(const SmtQuery *query, const SmtFix *stops, size_t count, SmtCuts *cuts);
 
-/* The points in a run that stands for at least so many metres. */
+/* The points in a run that takes a ride of so many metres: its ends match from epsilon away. */
 uint32_t smt_run_length(const SmtQuery *query, double metres);
 
 void smt_put_cuts(SmtBuffer *buffer, const SmtCuts *cuts);

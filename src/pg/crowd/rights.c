@@ -55,7 +55,7 @@ SmtCrowd smt_open_crowd(Oid server_id, Oid user, SmtRight right)
                 errmsg("permission denied for the devices and scores of server \"%s\"",
                        server->servername),
                 errhint("Its owner can allow them with the option score_roles. USAGE alone allows "
-                        "only count_riders."));
+                        "only counts and loads."));
     smt_add_login(&crowd, server_id, user);
     return crowd;
 }

@@ -102,7 +102,7 @@ static void put_end(StringInfo html, const Projection *projection, Spot spot, bo
                      across < 0.35   ? "start"
                      : across > 0.65 ? "end"
                                      : "middle",
-                     word, stop ? ": " : "", stop ? stop : "");
+                     word, stop ? ": " : "", stop ? smt_shortened(stop, 24) : "");
 }
 
 /* Of eight places around a marker, the one where a label of some 40 by 12 is clearest of the route.
@@ -132,6 +132,16 @@ static Spot place_label(const Projection *projection, const SmtProfile *profile,
     return best;
 }
 
+static bool is_at_an_end(const Projection *projection, const SmtProfile *profile, Spot spot)
+{
+    const SmtStretch *last = &profile->stretches[profile->count - 1];
+    Spot start = project(projection, profile->stretches->points);
+    Spot end = project(projection, &last->points[last->point_count - 1]);
+
+    return fmin(hypot(spot.x - start.x, spot.y - start.y), hypot(spot.x - end.x, spot.y - end.y)) <
+           45;
+}
+
 /* The same kilometres as under the profile. */
 static void put_markers(StringInfo html, const Projection *projection, const SmtProfile *profile)
 {
@@ -152,6 +162,9 @@ static void put_markers(StringInfo html, const Projection *projection, const Smt
         Spot spot =
             project(projection, &stretch->points[(size_t)round(
                                     fmin(fmax(share, 0), 1) * (double)(stretch->point_count - 1))]);
+        if (is_at_an_end(projection, profile, spot))
+            continue;
+
         Spot label = place_label(projection, profile, spot);
         appendStringInfo(html,
                          "<circle class='dot' cx='%.1f' cy='%.1f' r='2.5'/>"

@@ -1,6 +1,7 @@
 /* load_page: lays out the page around its two pictures. */
 #include "pg/load/page.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -32,6 +33,8 @@ static const char style[] =
     ".map path{fill:none;stroke:var(--c);stroke-width:var(--w);stroke-linecap:round;"
     "stroke-linejoin:round}rect,svg tspan{fill:var(--c)}"
     "svg path.axis{fill:none;stroke:#52606d;stroke-width:1px}.grid{stroke:#e4e8ec}"
+    ".withheld{fill:#fff0;stroke:#8795a1;stroke-dasharray:1 3}"
+    "section{overflow-x:auto}:not(.tall)>div>section>.profile{min-width:700px}"
     ".end{fill:#fff;stroke:#1c2733;stroke-width:3px}.dot{fill:#fff;stroke:#1c2733}"
     ".key{display:flex;flex-wrap:wrap;gap:2px 11px;margin-top:8px;font-size:13px}"
     ".key i{display:inline-block;width:10px;height:10px;margin-right:4px;background:var(--c)}"
@@ -79,12 +82,23 @@ static void put_facts(StringInfo html, const SmtProfile *profile)
         html,
         "<div class='facts'><div><b>%s</b><span>on the busiest stretch%s%s</span></div>"
         "<div><b>%.1f km</b><span>in %d stretch%s</span></div>"
-        "<div><b>%d</b><span>device%s answered</span></div></div>\n",
-        smt_count_text(profile, profile->busiest->riders), profile->busiest->riders > 0 ? ", " : "",
+        "<div><b>%d</b><span>device%s answered</span></div>",
+        profile->answered > 0 ? smt_count_text(profile, profile->busiest->riders) : "No figure",
+        profile->busiest->riders > 0 ? ", " : "",
         profile->busiest->riders > 0 ? smt_stretch_name(profile->busiest) : "",
         (profile->stretches[profile->count - 1].to_metres - profile->stretches->from_metres) / 1000,
         profile->count, profile->count == 1 ? "" : "es", profile->answered,
         profile->answered == 1 ? "" : "s");
+
+    const SmtStretch *most = profile->stretches;
+    for (int i = 0; i < profile->count; i++) {
+        if (profile->stretches[i].joining > most->joining)
+            most = &profile->stretches[i];
+    }
+    if (most->joining > 0 && most->from_stop)
+        appendStringInfo(html, "<div><b>%d</b><span>join at %s, the most</span></div>",
+                         most->joining, most->from_stop);
+    appendStringInfoString(html, "</div>\n");
 }
 
 static void put_shades(StringInfo html, const SmtProfile *profile)
@@ -139,8 +153,12 @@ static void put_notes(StringInfo html, const SmtProfile *profile)
         "first and last few hundred metres of each trip, and private places. So people may "
         "join earlier and leave later than shown.</p>");
     if (profile->min_group > 1)
-        appendStringInfo(html, "<p>Groups of under %d are withheld.</p>", profile->min_group);
-    appendStringInfoString(html, "</section>\n");
+        appendStringInfo(html,
+                         "<p>Groups of under %d are withheld. A dash stands for such a group, "
+                         "or for a number that leaves one on the stretch.</p>",
+                         profile->min_group);
+    appendStringInfo(html, "<p>Drawn on %.10s.</p></section>\n",
+                     timestamptz_to_str(GetCurrentTransactionStartTimestamp()));
 }
 
 static void put_table(StringInfo html, const SmtProfile *profile)
@@ -151,11 +169,11 @@ static void put_table(StringInfo html, const SmtProfile *profile)
     for (int i = 0; i < profile->count; i++) {
         const SmtStretch *stretch = &profile->stretches[i];
 
-        appendStringInfo(
-            html, "<tr><td>%s</td><td>%.0f</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
-            smt_stretch_name(stretch), stretch->to_metres - stretch->from_metres,
-            smt_count_text(profile, stretch->riders), smt_count_text(profile, stretch->joining),
-            smt_count_text(profile, stretch->leaving));
+        appendStringInfo(html,
+                         "<tr><td>%s</td><td>%.0f</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
+                         smt_stretch_name(stretch), stretch->to_metres - stretch->from_metres,
+                         smt_count_text(profile, stretch->riders),
+                         smt_change_text(stretch->joining), smt_change_text(stretch->leaving));
     }
     appendStringInfoString(html, "</tbody></table>\n");
 }

@@ -48,6 +48,8 @@ const char *smt_shade(const SmtProfile *profile, const SmtStretch *stretch);
 /* These give HTML. */
 const char *smt_as_html(const char *value);
 const char *smt_count_text(const SmtProfile *profile, int count);
+const char *smt_change_text(int count); /* of those who join or leave */
+const char *smt_shortened(const char *html, int most);
 const char *smt_stretch_name(const SmtStretch *stretch);
 const char *smt_tooltip(const SmtProfile *profile, const SmtStretch *stretch);
 

@@ -46,7 +46,7 @@ static double bar_width(const Chart *chart, const SmtStretch *stretch)
     return width > 4 ? width - 1 : width;
 }
 
-/* A withheld bar is pale, and as high as it could be. */
+/* A withheld bar is an outline, as high as it could be. */
 static void put_riders(const Chart *chart, double top, double base)
 {
     const SmtProfile *profile = chart->profile;
@@ -57,13 +57,18 @@ static void put_riders(const Chart *chart, double top, double base)
 
     appendStringInfo(chart->html, "<text class='name' x='%d' y='%.1f'>Riding</text>", LEFT,
                      top - 10);
+    if (profile->min_group > 1)
+        appendStringInfo(chart->html,
+                         "<text x='%d' y='%.1f' text-anchor='end'>dotted: under %d, or none</text>",
+                         chart->width - RIGHT, top - 10, profile->min_group);
     for (int level = 0; level <= levels; level++)
         put_level(chart, base - level * step * unit, level * step);
     for (int i = 0; i < profile->count; i++) {
         const SmtStretch *stretch = &profile->stretches[i];
 
-        put_bar(chart, stretch, smt_shade(profile, stretch), x_of(chart, stretch->from_metres),
-                bar_width(chart, stretch), base,
+        put_bar(chart, stretch,
+                stretch->riders == SMT_WITHHELD ? "withheld" : smt_shade(profile, stretch),
+                x_of(chart, stretch->from_metres), bar_width(chart, stretch), base,
                 unit *
                     (stretch->riders == SMT_WITHHELD ? profile->min_group - 1 : stretch->riders));
     }

@@ -18,6 +18,9 @@
 
 #define DEFAULT_STRETCH_METRES 500
 
+/* A stop further from its place than this and epsilon is not on the route. */
+#define ASTRAY_METRES 300
+
 enum {
     ARG_SOURCE,
     ARG_QUERY,
@@ -47,6 +50,21 @@ static void __attribute__((noreturn)) refuse(const char *message, const char *hi
             hint ? errhint("%s", hint) : 0);
 }
 
+static void warn_of_strays(const Route *route, const SmtFix *stops, int count)
+{
+    for (int i = 0; i < count; i++) {
+        double metres = smt_step_metres(
+            &stops[i], &smt_query_points(&route->query)[smt_cut_rows(&route->cuts)[i]]);
+
+        if (metres > ASTRAY_METRES + route->query.epsilon) {
+            ereport(WARNING,
+                    errmsg("stop %d lies %.0f m from its place on the route", i + 1, metres),
+                    errhint("Stops come in the order of travel, with the longitude first."));
+            return;
+        }
+    }
+}
+
 static void cut_at_stops(Route *route, FunctionCallInfo fcinfo)
 {
     SmtBuffer stops = smt_read_stops(route->postgis, &route->host, PG_GETARG_DATUM(ARG_STOPS));
@@ -62,6 +80,7 @@ static void cut_at_stops(Route *route, FunctionCallInfo fcinfo)
         refuse(psprintf("there are %d stops, and %d stop_names", count, names), NULL);
     smt_check(&route->host,
               smt_cut_at_stops(&route->query, (SmtFix *)stops.data, count, &route->cuts));
+    warn_of_strays(route, (SmtFix *)stops.data, count);
 }
 
 /* False if the result is to be empty. */
@@ -98,6 +117,12 @@ static bool open_route(Route *route, FunctionCallInfo fcinfo)
     return true;
 }
 
+/* The other riders of the stretch are a group too. */
+static bool is_telling(uint32 part, uint32 riders, int min_group)
+{
+    return part < min_group || (riders > part && riders - part < min_group);
+}
+
 static void add_rows(FunctionCallInfo fcinfo, const Route *route, SmtTurnout turnout, int min_group)
 {
     ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
@@ -129,8 +154,8 @@ static void add_rows(FunctionCallInfo fcinfo, const Route *route, SmtTurnout tur
             [SMT_STRETCH_FROM_STOP] = !route->names || route->nameless[i],
             [SMT_STRETCH_TO_STOP] = !route->names || route->nameless[i + 1],
             [SMT_STRETCH_RIDERS] = load.riders < min_group,
-            [SMT_STRETCH_JOINING] = load.joining < min_group,
-            [SMT_STRETCH_LEAVING] = load.leaving < min_group};
+            [SMT_STRETCH_JOINING] = is_telling(load.joining, load.riders, min_group),
+            [SMT_STRETCH_LEAVING] = is_telling(load.leaving, load.riders, min_group)};
 
         tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
     }

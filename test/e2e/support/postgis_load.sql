@@ -46,13 +46,15 @@ FROM (SELECT *, lead(place) OVER steps AS next, lead(time) OVER steps - time AS 
                           ELSE ST_MakeLine(place, place) END) AS step (line),
      ST_DumpPoints(line) AS point
 WHERE point.path[1] < ST_NPoints(line);
+CREATE INDEX ON fixes USING gist (place);
 CREATE INDEX ON bridged USING gist (place);
 ANALYZE bridged;
 
 CREATE FUNCTION after(last bigint, positions bigint[]) RETURNS bigint IMMUTABLE
 RETURN (SELECT min(next) FROM unnest(positions) AS next WHERE next > last);
 
-CREATE FUNCTION postgis_load(route geometry) RETURNS TABLE (stretch integer, riders bigint)
+CREATE FUNCTION postgis_load(route geometry)
+RETURNS TABLE (stretch integer, riders bigint, joining bigint, leaving bigint)
 BEGIN ATOMIC
     WITH line AS MATERIALIZED (
         SELECT flat(route) AS line, floor(ST_Length(flat(route)) / 100)::integer AS last
@@ -72,20 +74,40 @@ BEGIN ATOMIC
         FROM matches WINDOW rows AS (PARTITION BY trip ORDER BY row)
     ), moving AS MATERIALIZED (
         SELECT row AS first, greatest(ST_Distance(place, lead(place, 2) OVER rows),
-                                      ST_Distance(place, lead(place, 4) OVER rows)) > 283 AS moves
+                                      ST_Distance(place, lead(place, 4) OVER rows)) > 349.67 AS moves
         FROM points WINDOW rows AS (ORDER BY row)
-    ), covered AS (
-        SELECT DISTINCT run, trip, generate_series(first, fifth) AS row
+    ), sightings AS MATERIALIZED (
+        SELECT run, trip, number, time, fixes.place, row
+        FROM points JOIN fixes ON fixes.place && ST_Expand(points.place, 100)
+         AND abs(ST_X(fixes.place) - ST_X(points.place)) < 100
+         AND abs(ST_Y(fixes.place) - ST_Y(points.place)) < 100
+    ), near AS (
+        SELECT a.run, a.trip, generate_series(a.row, b.row) AS row
+        FROM sightings AS a JOIN sightings AS b ON b.trip = a.trip AND b.number = a.number + 1,
+             ST_Distance(a.place, b.place) AS metres
+        WHERE metres > 350 AND metres <= 400 * extract(epoch FROM b.time - a.time)
+          AND b.row > a.row AND (b.row - a.row) * 100 <= 2 * metres
+        UNION
+        SELECT run, trip, generate_series(first, fifth)
         FROM fives JOIN moving USING (first)
         WHERE fifth = first + 4 AND moves
           AND after(after(after(after(after(0, a), b), c), d), e) IS NOT NULL
+    ), covered AS (
+        SELECT run, trip, generate_series(min(row), max(row)) AS row
+        FROM (SELECT *, row - row_number() OVER (PARTITION BY trip ORDER BY row) AS island FROM near) AS rows
+        GROUP BY run, trip, island HAVING count(*) >= 5
     ), stretches AS (
         SELECT number, (number - 1) * 5 AS first,
                CASE WHEN number = round(last / 5.0) THEN last ELSE number * 5 END AS last
         FROM line, generate_series(1, round(last / 5.0)::integer) AS number
+    ), rides AS (
+        SELECT number, run, lag(number) OVER along AS before, lead(number) OVER along AS next
+        FROM stretches JOIN covered ON row BETWEEN first AND last
+        GROUP BY number, first, last, run, trip HAVING 2 * count(*) > last - first + 1
+        WINDOW along AS (PARTITION BY trip ORDER BY number)
     )
-    SELECT number, count(DISTINCT run)
-    FROM (SELECT number, run FROM stretches JOIN covered ON row BETWEEN first AND last
-          GROUP BY number, first, last, run, trip HAVING 2 * count(*) > last - first + 1) AS rides
-    GROUP BY number;
+    SELECT number, count(DISTINCT run),
+           count(DISTINCT run) FILTER (WHERE before IS DISTINCT FROM number - 1),
+           count(DISTINCT run) FILTER (WHERE next IS DISTINCT FROM number + 1)
+    FROM rides GROUP BY number;
 END;
