@@ -59,7 +59,7 @@ static void put_riders(const Chart *chart, double top, double base)
                      top - 10);
     if (profile->min_group > 1)
         appendStringInfo(chart->html,
-                         "<text x='%d' y='%.1f' text-anchor='end'>dotted: under %d, or none</text>",
+                         "<text x='%d' y='%.1f' text-anchor='end'>dotted: under %d</text>",
                          chart->width - RIGHT, top - 10, profile->min_group);
     for (int level = 0; level <= levels; level++)
         put_level(chart, base - level * step * unit, level * step);
