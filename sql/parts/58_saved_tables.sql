@@ -1,4 +1,4 @@
--- What saved questions keep. Users reach it only through the views of 80_saved_views.sql.
+-- What saved questions keep. Users reach it only through functions: see 80_saved_views.sql.
 
 CREATE FUNCTION query_line(tracequery) RETURNS geometry
     AS 'MODULE_PATHNAME', 'tracequery_line' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
@@ -10,7 +10,7 @@ CREATE TABLE question_store (
     name text NOT NULL UNIQUE,
     kind text NOT NULL CHECK (kind IN ('count', 'load', 'ranking')),
     crowd text NOT NULL,
-    saved_by name NOT NULL DEFAULT current_user,
+    saved_by name NOT NULL,
     saved_at timestamptz NOT NULL,
     time_zone text NOT NULL,
     query tracequery NOT NULL,
@@ -53,6 +53,20 @@ CREATE TABLE result_store (
 );
 COMMENT ON TABLE result_store IS 'the rows of each saved question''s last good result';
 COMMENT ON SEQUENCE result_store_id_seq IS 'keys of saved results';
+
+-- Statistics are samples of the rows, and PostGIS shows those of a geometry to anyone.
+ALTER TABLE question_store ALTER geom SET STATISTICS 0, ALTER stops SET STATISTICS 0;
+ALTER TABLE result_store
+    ALTER riders SET STATISTICS 0, ALTER low SET STATISTICS 0, ALTER high SET STATISTICS 0,
+    ALTER noisy SET STATISTICS 0, ALTER stretch SET STATISTICS 0, ALTER device SET STATISTICS 0,
+    ALTER screen_name SET STATISTICS 0, ALTER score SET STATISTICS 0;
+
+CREATE TYPE question_status AS (
+    id integer, name text, kind text, crowd text, saved_by text, saved_at timestamptz,
+    refreshed_at timestamptz, stale boolean, answered integer, declined integer, timed_out integer,
+    complete boolean, failed_at timestamptz, error text, geom geometry(LineString, 4326)
+);
+COMMENT ON TYPE question_status IS 'a row of saved_questions';
 
 SELECT pg_catalog.pg_extension_config_dump('question_store', '');
 SELECT pg_catalog.pg_extension_config_dump('question_store_id_seq', '');

@@ -1,65 +1,79 @@
 -- A saved result is for those who could ask its question at the moment of reading.
+--
+-- No view names a table. The planner moves leakproof conditions below even a security barrier,
+-- and EXPLAIN would then count the hidden rows that meet them. Nor does anyone get a right to
+-- write, which is also one to lock.
+--
+-- Instead, a function f(...) that is 'call_for_user' runs f_for(caller, ...) as the extension's
+-- owner, and that checks the caller's rights. Called directly, f_for has no privilege to lend.
 
 CREATE FUNCTION crowd_allows(crowd text, scores boolean, complain boolean DEFAULT false)
     RETURNS boolean AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
 COMMENT ON FUNCTION crowd_allows IS 'whether the current user may have a crowd''s counts, or scores';
 
+CREATE FUNCTION crowd_allows_role(crowd text, scores boolean, complain boolean, role oid)
+    RETURNS boolean AS 'MODULE_PATHNAME' LANGUAGE C STABLE STRICT PARALLEL RESTRICTED;
+COMMENT ON FUNCTION crowd_allows_role IS 'internal: what crowd_allows would tell a role';
+REVOKE EXECUTE ON FUNCTION crowd_allows_role FROM PUBLIC;
+
+CREATE FUNCTION may_ask_question(caller oid, kind text, crowd text) RETURNS boolean
+    STABLE STRICT PARALLEL RESTRICTED
+    RETURN crowd_allows_role(crowd, kind = 'ranking', false, caller);
+COMMENT ON FUNCTION may_ask_question IS 'internal: whether a role may ask a crowd such a question';
+
 -- Only superusers act for a role that is gone.
-CREATE FUNCTION acts_for(role name) RETURNS boolean STABLE STRICT PARALLEL SAFE
-    RETURN pg_has_role(coalesce(to_regrole(quote_ident(role::text))::oid, '0'), 'USAGE');
-COMMENT ON FUNCTION acts_for IS 'whether the current user has the privileges of a role';
+CREATE FUNCTION acts_for(caller oid, role name) RETURNS boolean STABLE STRICT PARALLEL SAFE
+    RETURN pg_has_role(caller, coalesce(to_regrole(quote_ident(role::text))::oid, '0'), 'USAGE');
+COMMENT ON FUNCTION acts_for IS 'internal: whether one role has the privileges of another';
 
--- The functions of 81_saved_questions.sql write through these two, with their caller's rights.
+CREATE FUNCTION read_questions_for(caller oid) RETURNS SETOF question_status
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT id, name, kind, crowd, saved_by::text, saved_at, refreshed_at,
+           error IS NOT NULL OR coalesce(refreshed_at < saved_at, true),
+           answered, declined, timed_out, complete, failed_at, error, geom
+    FROM question_store
+    WHERE may_ask_question(caller, kind, crowd) OR acts_for(caller, saved_by);
+END $$;
+COMMENT ON FUNCTION read_questions_for IS 'internal: the body of read_questions';
 
-CREATE VIEW own_questions WITH (security_barrier) AS
-SELECT * FROM question_store WHERE acts_for(saved_by);
-COMMENT ON VIEW own_questions IS 'internal: the saved questions that the current user may change';
+CREATE FUNCTION read_questions() RETURNS SETOF question_status
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 100;
+COMMENT ON FUNCTION read_questions IS 'internal: the saved questions that the current user may see';
 
-CREATE VIEW own_results WITH (security_barrier) AS
-SELECT * FROM result_store
-WHERE EXISTS (SELECT FROM question_store AS q
-              WHERE q.id = question_id AND acts_for(saved_by)
-                AND crowd_allows(crowd, kind = 'ranking'))
-WITH CHECK OPTION;
-COMMENT ON VIEW own_results IS 'internal: the saved results that the current user may change';
+CREATE FUNCTION read_results_for(caller oid, of_kind text) RETURNS SETOF result_store
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    allowed integer[] := ARRAY(SELECT id FROM question_store
+                               WHERE kind = of_kind AND may_ask_question(caller, kind, crowd));
+BEGIN
+    RETURN QUERY SELECT * FROM result_store WHERE question_id = ANY (allowed);
+END $$;
+COMMENT ON FUNCTION read_results_for IS 'internal: the body of read_results';
 
--- The rights follow from kind, crowd and saved_by, so nobody may alter those, or choose the last.
-GRANT SELECT, DELETE,
-      INSERT (name, kind, crowd, saved_at, time_zone, query),
-      UPDATE (saved_at, time_zone, query, require_all, min_score, min_metres, min_days,
-              stretch_metres, stops, stop_names, k, refreshed_at, answered, declined, timed_out,
-              complete, failed_at, error)
-ON own_questions TO PUBLIC;
-GRANT SELECT, DELETE, INSERT (question_id, place),
-      UPDATE (riders, low, high, noisy, stretch, device, screen_name, score)
-ON own_results TO PUBLIC;
+CREATE FUNCTION read_results(of_kind text) RETURNS SETOF result_store
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C STABLE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION read_results IS 'internal: the saved results that the current user may see';
 
-CREATE VIEW saved_questions WITH (security_barrier) AS
-SELECT id, name, kind, crowd, saved_by::text, saved_at, refreshed_at,
-       error IS NOT NULL OR coalesce(refreshed_at < saved_at, true) AS stale,
-       answered, declined, timed_out, complete, failed_at, error, geom
-FROM question_store
-WHERE crowd_allows(crowd, kind = 'ranking') OR acts_for(saved_by);
+CREATE VIEW saved_questions AS SELECT * FROM read_questions();
 COMMENT ON VIEW saved_questions IS 'the saved questions, and how their latest refresh went';
 
-CREATE VIEW saved_counts WITH (security_barrier) AS
+CREATE VIEW saved_counts AS
 SELECT r.id, question_id, name, riders, low, high, riders IS NULL AS withheld, answered, noisy,
        declined, timed_out, complete, refreshed_at, stale, geom
-FROM saved_questions AS q JOIN result_store AS r ON question_id = q.id
-WHERE kind = 'count' AND crowd_allows(crowd, scores => false);
+FROM saved_questions AS q JOIN read_results('count') AS r ON question_id = q.id;
 COMMENT ON VIEW saved_counts IS 'the last good result of each saved count';
 
-CREATE VIEW saved_loads WITH (security_barrier) AS
+CREATE VIEW saved_loads AS
 SELECT r.id, question_id, name, (stretch).*, refreshed_at, stale
-FROM saved_questions AS q JOIN result_store AS r ON question_id = q.id
-WHERE kind = 'load' AND crowd_allows(crowd, scores => false);
+FROM saved_questions AS q JOIN read_results('load') AS r ON question_id = q.id;
 COMMENT ON VIEW saved_loads IS 'the last good result of each saved route load, by stretch';
 
-CREATE VIEW saved_rankings WITH (security_barrier) AS
+CREATE VIEW saved_rankings AS
 SELECT r.id, question_id, name, place AS rank, device, screen_name, score, answered, declined,
        timed_out, complete, refreshed_at, stale, geom
-FROM saved_questions AS q JOIN result_store AS r ON question_id = q.id
-WHERE kind = 'ranking' AND crowd_allows(crowd, scores => true);
+FROM saved_questions AS q JOIN read_results('ranking') AS r ON question_id = q.id;
 COMMENT ON VIEW saved_rankings IS 'the last good result of each saved ranking, by rank';
 
 GRANT SELECT ON saved_questions, saved_counts, saved_loads, saved_rankings TO PUBLIC;

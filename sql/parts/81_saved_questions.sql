@@ -1,63 +1,70 @@
 -- Saving and dropping questions. Nothing here reaches a broker.
 
-CREATE FUNCTION save_question(name text, kind text, crowd text, query tracequery) RETURNS integer
-LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+-- %TYPE, as PostGIS is not on the search_path here.
+CREATE FUNCTION save_question_for(
+    caller oid, name text, kind text, crowd text, query tracequery, require_all boolean,
+    min_score float8, min_metres float8, min_days integer, stretch_metres float8,
+    stops question_store.stops%TYPE, stop_names text[], k integer
+) RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
+    saved_by name := pg_get_userbyid(caller);
     id integer;
 BEGIN
-    IF num_nulls(name, crowd, query) > 0 THEN
+    IF num_nulls(name, kind, crowd, query) > 0 THEN
         RAISE null_value_not_allowed USING MESSAGE = 'a question needs a name, a crowd and a query';
     END IF;
-    PERFORM crowd_allows(crowd, kind = 'ranking', complain => true);
+    PERFORM crowd_allows_role(crowd, kind = 'ranking', complain => true, role => caller);
 
     -- The old result stays until the next refresh, unless other rights apply to it.
-    UPDATE own_questions AS q
-    SET query = query, saved_at = clock_timestamp(), time_zone = current_setting('timezone')
-    WHERE (q.name, q.kind, q.crowd, q.saved_by) = (name, kind, crowd, current_user)
-    RETURNING q.id INTO id;
+    SELECT q.id INTO id FROM question_store AS q
+    WHERE (q.name, q.kind, q.crowd, q.saved_by) = (name, kind, crowd, saved_by) FOR NO KEY UPDATE;
     IF NOT FOUND THEN
-        DELETE FROM own_questions AS q WHERE q.name = name;
-        INSERT INTO own_questions AS q (name, kind, crowd, query, saved_at, time_zone)
-        VALUES (name, kind, crowd, query, clock_timestamp(), current_setting('timezone'))
+        DELETE FROM question_store AS q WHERE q.name = name AND acts_for(caller, q.saved_by);
+        INSERT INTO question_store AS q (name, kind, crowd, saved_by, query, saved_at, time_zone)
+        VALUES (name, kind, crowd, saved_by, query, clock_timestamp(), current_setting('timezone'))
         RETURNING q.id INTO id;
     END IF;
+    UPDATE question_store AS q
+    SET query = query, saved_at = clock_timestamp(), time_zone = current_setting('timezone'),
+        require_all = require_all, min_score = min_score, min_metres = min_metres,
+        min_days = min_days, stretch_metres = stretch_metres, stops = stops,
+        stop_names = stop_names, k = k
+    WHERE q.id = id;
     RETURN id;
 EXCEPTION WHEN unique_violation THEN
     RAISE duplicate_object USING
         MESSAGE = format('question "%s" has been saved by someone else', name),
         HINT = 'Choose another name.';
 END $$;
-COMMENT ON FUNCTION save_question IS 'internal: saves what all kinds of question have in common';
+COMMENT ON FUNCTION save_question_for IS 'internal: the body of save_question';
+
+CREATE FUNCTION save_question(
+    name text, kind text, crowd text, query tracequery, require_all boolean,
+    min_score float8 DEFAULT NULL, min_metres float8 DEFAULT NULL, min_days integer DEFAULT NULL,
+    stretch_metres float8 DEFAULT NULL, stops question_store.stops%TYPE DEFAULT NULL,
+    stop_names text[] DEFAULT NULL, k integer DEFAULT NULL
+) RETURNS integer AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
+COMMENT ON FUNCTION save_question IS 'internal: saves a question of any kind';
 
 CREATE FUNCTION save_count(
     name text, crowd text, query tracequery, min_score float8 DEFAULT NULL,
     min_metres float8 DEFAULT NULL, min_days integer DEFAULT 1, require_all boolean DEFAULT false,
     OUT id integer
 ) LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-#variable_conflict use_variable
 BEGIN
-    id := save_question(name, 'count', crowd, query);
-    UPDATE own_questions AS q
-    SET min_score = min_score, min_metres = min_metres, min_days = min_days,
-        require_all = require_all
-    WHERE q.id = id;
+    id := save_question(name, 'count', crowd, query, require_all, min_score, min_metres, min_days);
 END $$;
 COMMENT ON FUNCTION save_count IS 'saves a call of count_riders, for the view saved_counts';
 
--- %TYPE, as PostGIS is not on the search_path here.
 CREATE FUNCTION save_load(
     name text, crowd text, query tracequery, stretch_metres float8 DEFAULT NULL,
     stops question_store.stops%TYPE DEFAULT NULL, stop_names text[] DEFAULT NULL,
     min_metres float8 DEFAULT NULL, require_all boolean DEFAULT false, OUT id integer
 ) LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-#variable_conflict use_variable
 BEGIN
-    id := save_question(name, 'load', crowd, query);
-    UPDATE own_questions AS q
-    SET stretch_metres = stretch_metres, stops = stops, stop_names = stop_names,
-        min_metres = min_metres, require_all = require_all
-    WHERE q.id = id;
+    id := save_question(name, 'load', crowd, query, require_all, min_metres => min_metres,
+                        stretch_metres => stretch_metres, stops => stops, stop_names => stop_names);
 END $$;
 COMMENT ON FUNCTION save_load IS 'saves a call of route_load, for the view saved_loads';
 
@@ -65,33 +72,34 @@ CREATE FUNCTION save_ranking(
     name text, crowd text, query tracequery, k integer DEFAULT 10,
     require_all boolean DEFAULT false, OUT id integer
 ) LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-#variable_conflict use_variable
 BEGIN
-    id := save_question(name, 'ranking', crowd, query);
-    UPDATE own_questions AS q SET k = k, require_all = require_all WHERE q.id = id;
+    id := save_question(name, 'ranking', crowd, query, require_all, k => k);
 END $$;
 COMMENT ON FUNCTION save_ranking IS 'saves a call of topk_st, for the view saved_rankings';
 
 CREATE FUNCTION drop_result() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
 BEGIN
     DELETE FROM result_store WHERE question_id = OLD.id;
     RETURN NULL;
 END $$;
 COMMENT ON FUNCTION drop_result IS 'internal: drops the result of a question that was dropped';
 
--- On a table of somebody's own, it would drop any result.
-REVOKE EXECUTE ON FUNCTION drop_result FROM PUBLIC;
 CREATE TRIGGER drop_result AFTER DELETE ON question_store
     FOR EACH ROW EXECUTE FUNCTION drop_result();
 COMMENT ON TRIGGER drop_result ON question_store IS 'takes a question''s result along with it';
 
-CREATE FUNCTION drop_question(name text) RETURNS void
+CREATE FUNCTION drop_question_for(caller oid, name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
 BEGIN
-    DELETE FROM own_questions AS q WHERE q.name = drop_question.name;
+    DELETE FROM question_store AS q WHERE q.name = name AND acts_for(caller, q.saved_by);
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('you have no saved question "%s"', name);
     END IF;
 END $$;
+COMMENT ON FUNCTION drop_question_for IS 'internal: the body of drop_question';
+
+CREATE FUNCTION drop_question(name text) RETURNS void
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
 COMMENT ON FUNCTION drop_question IS 'drops a saved question and its result';

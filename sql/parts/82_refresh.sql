@@ -1,17 +1,72 @@
 -- Asking saved questions again.
 
--- Rows are kept and overwritten, so that a BI tool's keys mean the same after a refresh.
-CREATE FUNCTION resize_result(question integer, size integer) RETURNS void
-BEGIN ATOMIC
-    DELETE FROM own_results WHERE question_id = question AND place > size;
-    INSERT INTO own_results (question_id, place)
-    SELECT question, n FROM generate_series(1, size) AS n
-    WHERE NOT EXISTS (SELECT FROM own_results AS r WHERE r.question_id = question AND r.place = n)
-    ORDER BY n;
-END;
-COMMENT ON FUNCTION resize_result IS 'internal: gives a saved question so many rows of result';
+CREATE FUNCTION claim_question_for(caller oid, question integer) RETURNS SETOF question_store
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM question_store WHERE id = question AND acts_for(caller, saved_by)
+                 FOR NO KEY UPDATE SKIP LOCKED;
+END $$;
+COMMENT ON FUNCTION claim_question_for IS 'internal: the body of claim_question';
 
-CREATE FUNCTION ask_question(q own_questions) RETURNS void
+CREATE FUNCTION claim_question(question integer) RETURNS SETOF question_store
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C ROWS 1;
+COMMENT ON FUNCTION claim_question IS 'internal: locks a question of one''s own, unless it is in use';
+
+CREATE FUNCTION keep_result_for(
+    caller oid, question integer, answered integer, declined integer, timed_out integer,
+    complete boolean, size integer, riders integer, low integer, high integer, noisy integer,
+    stretches route_stretch[], devices text[], screen_names text[], scores float8[]
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    UPDATE question_store AS q
+    SET refreshed_at = clock_timestamp(), answered = answered, declined = declined,
+        timed_out = timed_out, complete = complete, failed_at = NULL, error = NULL
+    WHERE q.id = question AND acts_for(caller, q.saved_by)
+      AND may_ask_question(caller, q.kind, q.crowd);
+    IF NOT FOUND THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for saved question %s', question);
+    END IF;
+
+    -- Rows are kept and overwritten, so that a BI tool's keys mean the same after a refresh.
+    DELETE FROM result_store WHERE question_id = question AND place > size;
+    INSERT INTO result_store (question_id, place)
+    SELECT question, n FROM generate_series(1, size) AS n
+    WHERE NOT EXISTS (SELECT FROM result_store AS r WHERE r.question_id = question AND r.place = n)
+    ORDER BY n;
+    UPDATE result_store
+    SET riders = riders, low = low, high = high, noisy = noisy, stretch = stretches[place],
+        device = devices[place], screen_name = screen_names[place], score = scores[place]
+    WHERE question_id = question;
+END $$;
+COMMENT ON FUNCTION keep_result_for IS 'internal: the body of keep_result';
+
+CREATE FUNCTION keep_result(
+    question integer, answered integer, declined integer, timed_out integer, complete boolean,
+    size integer, riders integer DEFAULT NULL, low integer DEFAULT NULL, high integer DEFAULT NULL,
+    noisy integer DEFAULT NULL, stretches route_stretch[] DEFAULT NULL, devices text[] DEFAULT NULL,
+    screen_names text[] DEFAULT NULL, scores float8[] DEFAULT NULL
+) RETURNS void AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
+COMMENT ON FUNCTION keep_result IS 'internal: replaces the result of a question of one''s own';
+
+CREATE FUNCTION fail_question_for(caller oid, question integer, reason text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    UPDATE question_store SET failed_at = clock_timestamp(), error = reason
+    WHERE id = question AND acts_for(caller, saved_by);
+    IF NOT FOUND THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for saved question %s', question);
+    END IF;
+END $$;
+COMMENT ON FUNCTION fail_question_for IS 'internal: the body of fail_question';
+
+CREATE FUNCTION fail_question(question integer, reason text) RETURNS void
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
+COMMENT ON FUNCTION fail_question IS 'internal: notes why a question of one''s own was not refreshed';
+
+CREATE FUNCTION ask_question(q question_store) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
 DECLARE
     run record;
@@ -22,37 +77,29 @@ BEGIN
     WHEN 'count' THEN
         SELECT * INTO run
         FROM count_riders(q.crowd, q.query, q.min_score, q.min_metres, q.min_days, q.require_all);
-        PERFORM resize_result(q.id, 1);
-        UPDATE own_results
-        SET riders = run.riders, low = run.low, high = run.high, noisy = run.noisy
-        WHERE question_id = q.id;
+        PERFORM keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete, 1,
+                            run.riders, run.low, run.high, run.noisy);
     WHEN 'load' THEN
         stretches := ARRAY(SELECT route_load(q.crowd, q.query, q.stretch_metres, q.stops,
                                              q.stop_names, q.min_metres, q.require_all));
         SELECT (stretches[1]).* INTO run;
-        PERFORM resize_result(q.id, cardinality(stretches));
-        UPDATE own_results SET stretch = stretches[place] WHERE question_id = q.id;
+        PERFORM keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete,
+                            cardinality(stretches), stretches => stretches);
     WHEN 'ranking' THEN
         SELECT count(*)::integer AS size, array_agg(device ORDER BY rank) AS devices,
                array_agg(screen_name ORDER BY rank) AS screen_names,
                array_agg(score ORDER BY rank) AS scores
         INTO ranking FROM topk_st(q.crowd, q.query, q.k, q.require_all);
         SELECT * INTO run FROM last_run();
-        PERFORM resize_result(q.id, ranking.size);
-        UPDATE own_results
-        SET device = ranking.devices[place], screen_name = ranking.screen_names[place],
-            score = ranking.scores[place]
-        WHERE question_id = q.id;
+        PERFORM keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete,
+                            ranking.size, devices => ranking.devices,
+                            screen_names => ranking.screen_names, scores => ranking.scores);
     END CASE;
 
-    -- A broker that has just restarted lists nobody, which must not wipe out a good result.
+    -- A broker that has just restarted lists nobody. The error brings the last good result back.
     IF coalesce(run.answered, 0) = 0 THEN
         RAISE fdw_error USING MESSAGE = format('no phone of crowd "%s" answered', q.crowd);
     END IF;
-    UPDATE own_questions
-    SET refreshed_at = clock_timestamp(), answered = run.answered, declined = run.declined,
-        timed_out = run.timed_out, complete = run.complete, failed_at = NULL, error = NULL
-    WHERE id = q.id;
 END $$;
 COMMENT ON FUNCTION ask_question IS 'internal: asks one saved question, and keeps its result';
 
@@ -64,16 +111,16 @@ DECLARE
     callers_role text := current_setting('role');
     callers_zone text := current_setting('timezone');
     key integer;
-    q own_questions;
+    q question_store;
 BEGIN
     refreshed := 0;
     failed := 0;
 
     -- The stalest go first, so that all get their turn if the phones' budgets run out.
     FOR key IN
-        SELECT id FROM own_questions WHERE name LIKE pattern ORDER BY refreshed_at NULLS FIRST, id
+        SELECT id FROM saved_questions WHERE name LIKE pattern ORDER BY refreshed_at NULLS FIRST, id
     LOOP
-        SELECT * INTO q FROM own_questions WHERE id = key FOR NO KEY UPDATE SKIP LOCKED;
+        SELECT * INTO q FROM claim_question(key);
         CONTINUE WHEN NOT FOUND;
         BEGIN
             -- As whoever saved it, so that nobody gains a right by having another refresh it.
@@ -89,7 +136,7 @@ BEGIN
             refreshed := refreshed + 1;
         EXCEPTION WHEN OTHERS THEN
             RAISE WARNING 'could not refresh question "%": %', q.name, SQLERRM;
-            UPDATE own_questions SET failed_at = clock_timestamp(), error = SQLERRM WHERE id = q.id;
+            PERFORM fail_question(q.id, SQLERRM);
             failed := failed + 1;
         END;
     END LOOP;

@@ -156,14 +156,13 @@ def test_results_are_for_those_who_could_ask_now(db, user):
     db.execute(f"GRANT USAGE ON FOREIGN SERVER city TO {reader.role}")
     assert sizes(reader) == [1, 5, 8]
     db.execute("ALTER SERVER city OPTIONS (DROP score_roles)")
-    assert sizes(reader) == [1, 5, 0] and reader.rows("TABLE own_results") == []
+    assert sizes(reader) == [1, 5, 0] and reader.rows("SELECT read_results('ranking')") == []
 
     reader.execute("""
         CREATE FUNCTION pg_temp.show(text) RETURNS boolean LANGUAGE plpgsql COST 0.0001
         AS $$ BEGIN RAISE NOTICE '%', $1; RETURN true; END $$""")
-    for view in "saved_rankings", "own_results":
-        reader.execute(f"SELECT FROM {view} WHERE pg_temp.show(device)")
-        assert reader.notices == []
+    reader.execute("SELECT FROM saved_rankings WHERE pg_temp.show(device)")
+    assert reader.notices == []
 
     db.execute("DROP SERVER city CASCADE; CREATE FOREIGN DATA WRAPPER other")
     assert sizes(reader) == [0, 0, 0] and sizes(db) == [1, 5, 8]
@@ -171,23 +170,89 @@ def test_results_are_for_those_who_could_ask_now(db, user):
     assert sizes(reader) == [0, 0, 0]
 
 
+def readable(db):
+    return db.column("""
+        SELECT oid::regclass::text FROM pg_class
+        WHERE relnamespace = 'smarttrace'::regnamespace AND relkind IN ('r', 'v')
+          AND has_any_column_privilege(oid, 'SELECT')""")
+
+
+@pytest.mark.parametrize("right", ["none", "counts"])
+def test_a_plan_tells_nothing_of_hidden_rows(db, user, right):
+    def plans():
+        return [
+            reader.column(f"""EXPLAIN (ANALYZE, TIMING false, SUMMARY false, BUFFERS false)
+                              SELECT * FROM {view} WHERE {condition}""")
+            for view in readable(reader) for column, condition in conditions.items()
+            if column in [c.name for c in reader.execute(f"TABLE {view}").description]]
+
+    reader = user("Reader")
+    conditions = {"device": "device = 'phone0'", "score": "score > 0.5", "name": "name = 'ranking'"}
+    if right == "counts":
+        db.execute("ALTER SERVER city OPTIONS (count_roles %s)", reader.role)
+    else:
+        conditions["riders"] = "riders = 7"
+    db.execute(f"{SAVE_ALL}; CALL refresh_questions(); ANALYZE question_store, result_store")
+    reader.execute("SET enable_nestloop = off; SET enable_hashjoin = off")
+    before = plans()
+    db.execute("""
+        UPDATE result_store SET device = 'other', score = 0, riders = 99;
+        UPDATE question_store SET name = 'secret' WHERE name = 'ranking';
+        ANALYZE question_store, result_store""")
+    assert len(before) >= 6 and plans() == before
+    assert db.column("""
+        SELECT attname::text FROM pg_stats
+        WHERE schemaname = 'smarttrace' AND attname IN ('geom', 'device', 'score', 'riders')
+    """) == []
+
+
+def test_a_login_can_lock_nothing_against_others(user):
+    login = user("Login")
+    assert set(VIEWS) < set(readable(login))
+    for name in [*readable(login), "question_store", "result_store"]:
+        with pytest.raises(psycopg2.errors.InsufficientPrivilege):
+            login.execute(f"DO $$ BEGIN LOCK {name} IN ACCESS EXCLUSIVE MODE; END $$")
+
+
+def test_a_routine_saves_and_reads_with_its_owners_rights(db, user):
+    owner, caller = user("Owner"), user("Caller")
+    db.execute("ALTER SERVER city OPTIONS (count_roles %s)", owner.role)
+    db.execute(f"""
+        CREATE FUNCTION riders() RETURNS integer LANGUAGE plpgsql SECURITY DEFINER AS $$
+        DECLARE
+            refreshed integer;
+            failed integer;
+        BEGIN
+            PERFORM save_count('count', 'city', {QUERY}, 0.7);
+            CALL refresh_questions('count', refreshed, failed);
+            RETURN (SELECT riders FROM saved_counts);
+        END $$;
+        ALTER FUNCTION riders OWNER TO {owner.role}""")
+    assert caller.value("SELECT riders()") == 7 and sizes(caller) == [0, 0, 0]
+    assert owner.value("SELECT saved_by = current_user FROM saved_questions")
+
+
 def test_an_analyst_gets_no_ranking_through_a_superusers_refresh(db, user):
     analyst = user("Analyst")
     db.execute("ALTER SERVER city OPTIONS (count_roles %s)", analyst.role)
     analyst.execute(f"SELECT save_count('mine', 'city', {QUERY})")
-    columns = "own_questions (name, kind, crowd, query, saved_at, time_zone"
-    values = f"VALUES ('sly', 'ranking', 'city', {QUERY}, now(), 'UTC'"
+    superuser = db.value("SELECT current_user::regrole::oid")
     for statement in [
         f"SELECT save_ranking('sly', 'city', {QUERY})", "TABLE result_store",
-        "UPDATE own_questions SET kind = 'ranking'", "UPDATE own_questions SET crowd = 'other'",
-        "UPDATE own_questions SET saved_by = 'postgres'", "DELETE FROM saved_questions",
-        f"INSERT INTO {columns}, saved_by) {values}, 'postgres')",
-        """CREATE TEMP TABLE t (id int);
-           CREATE TRIGGER t AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION drop_result()""",
+        f"SELECT save_question('sly', 'ranking', 'city', {QUERY}, false)",
+        f"SELECT read_results_for({superuser}, 'ranking')",
+        f"SELECT drop_question_for({superuser}, 'mine')",
+        f"SELECT crowd_allows_role('city', true, true, {superuser})",
+        """CREATE TEMP TABLE t AS SELECT 1 AS id;
+           CREATE TRIGGER t AFTER DELETE ON t FOR EACH ROW EXECUTE FUNCTION drop_result();
+           DELETE FROM t""",
     ]:
         with pytest.raises(psycopg2.errors.InsufficientPrivilege):
             analyst.execute(statement)
-    analyst.execute(f"INSERT INTO {columns}) {values}); UPDATE own_questions SET k = 3")
+        assert analyst.value("SELECT current_user = session_user")
+    db.execute(f"ALTER ROLE {analyst.role} SUPERUSER")
+    analyst.execute(f"SELECT save_ranking('sly', 'city', {QUERY})")
+    db.execute(f"ALTER ROLE {analyst.role} NOSUPERUSER")
 
     db.execute(f"BEGIN; {SAVE_ALL}")
     assert refresh(db) == (4, 1) and db.value("SELECT current_user = session_user")
@@ -204,13 +269,14 @@ def test_a_question_belongs_to_the_role_that_saved_it(db, user):
     for statement, error in [
         ("SELECT drop_question('ours')", psycopg2.errors.UndefinedObject),
         (f"SELECT save_count('ours', 'city', {QUERY})", psycopg2.errors.DuplicateObject),
-        (f"SELECT resize_result({key}, 1)", psycopg2.errors.WithCheckOptionViolation),
+        (f"SELECT keep_result({key}, 9, 0, 0, true, 1)", psycopg2.errors.InsufficientPrivilege),
+        (f"SELECT fail_question({key}, 'no')", psycopg2.errors.InsufficientPrivilege),
         (f"SELECT save_count('new', 'town', {QUERY})", psycopg2.errors.UndefinedObject),
         ("SELECT save_count('new', 'city', NULL)", psycopg2.errors.NullValueNotAllowed),
     ]:
         with pytest.raises(error):
             other.execute(statement)
-    assert refresh(other) == (0, 0)
+    assert refresh(other) == (0, 0) and other.rows("SELECT claim_question(%s)", key) == []
     db.execute(f"GRANT {owner.role} TO {other.role}")
     assert refresh(other) == (1, 0)
 

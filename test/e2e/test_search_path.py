@@ -42,7 +42,7 @@ TYPES = [
     "trace", "tracequery", "device_score", "trace_gist_key", "geometry", "spatial_ref_sys", "text",
     "float8", "timestamptz", "tstzrange", "pg_namespace", "pg_depend", "pg_roles", "pg_extension",
     "wifi_trace", "macaddr",
-    "own_questions", "own_results", "route_stretch",
+    "question_store", "result_store", "saved_questions", "route_stretch",
 ]
 
 
@@ -133,7 +133,7 @@ def test_planted_objects_do_not_change_an_answer(db, mallory, deployed_broker):
         UPDATE routes SET shape = shape;
         UPDATE histories SET trace = trace""")
     assert victim.rows("CALL smarttrace.refresh_questions()") == [(3, 0)]
-    victim.execute("UPDATE smarttrace.own_questions SET refreshed_at = '2025-01-02Z'")
+    victim.execute("UPDATE smarttrace.question_store SET refreshed_at = '2025-01-02Z'")
     for name in RELATIONS:
         assert sorted(victim.column(f"SELECT r::pg_catalog.text FROM {name} AS r")) == before[name]
 

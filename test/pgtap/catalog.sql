@@ -28,10 +28,17 @@ $$, 'the operator classes are valid');
 SELECT set_eq($$
     SELECT proname::text FROM pg_proc
     WHERE pronamespace = 'smarttrace'::regnamespace AND proparallel <> 's' AND proname !~ '^crowd_'
-      AND proname !~ '^save_|_questions?$|_result$' -- these write
+      AND proname !~ '^saved?_|_(question|result)s?(_for)?$' -- these write, or check rights
 $$, ARRAY['topk_st', 'topk_nist', 'topk_all', 'last_run', 'retrieve_match', 'count_riders', 'route_load',
           'route_load_page'],
 'only what concerns a crowd stays out of parallel workers');
+
+SELECT is_empty($$
+    SELECT name FROM members
+    WHERE classid = 'pg_class'::regclass
+      AND (has_table_privilege('public', objid, 'DELETE, TRUNCATE, TRIGGER')
+           OR has_any_column_privilege('public', objid, 'INSERT, UPDATE, REFERENCES'))
+$$, 'nobody is given a right to write to a relation, and so to lock it');
 
 SET search_path = '';
 SELECT smarttrace.num_fixes('SRID=3857;LINESTRING(0 0,9 9)'::public.geometry::smarttrace.trace) AS n

@@ -68,7 +68,7 @@ OBJECTS = """
            save_ranking('ranking', 'city', {query}, 3);
     CALL refresh_questions();
     SELECT drop_question('dropped');
-    UPDATE own_questions SET saved_at = '2025-01-01Z', refreshed_at = '2025-01-02Z';
+    UPDATE question_store SET saved_at = '2025-01-01Z', refreshed_at = '2025-01-02Z';
 """
 
 ROWS = make_rows([f"phone-{number}" for number in range(12)])

@@ -1,0 +1,74 @@
+/* The way to the tables of saved questions, on which users have no privilege. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+extern PGDLLEXPORT Datum crowd_allows(PG_FUNCTION_ARGS);
+
+/* An error needs no clean-up here, as the end of its (sub)transaction restores the user. */
+static Datum call_as(Oid user, PGFunction function, FunctionCallInfo call)
+{
+    Oid caller;
+    int context;
+
+    GetUserIdAndSecContext(&caller, &context);
+    SetUserIdAndSecContext(user, context | SECURITY_LOCAL_USERID_CHANGE);
+    Datum result = function(call);
+    SetUserIdAndSecContext(caller, context);
+    return result;
+}
+
+/* For f(...), finds f_for(oid, ...) in the same schema, and returns its owner. */
+static Oid find_body(Oid function, FmgrInfo *body)
+{
+    Oid types[FUNC_MAX_ARGS + 1] = {OIDOID}, *own_types;
+    int count;
+    char *name = psprintf("%s_for", get_func_name(function));
+
+    get_func_signature(function, &own_types, &count);
+    memcpy(types + 1, own_types, count * sizeof(Oid));
+
+    HeapTuple tuple = SearchSysCache3(PROCNAMEARGSNSP, CStringGetDatum(name),
+                                      PointerGetDatum(buildoidvector(types, count + 1)),
+                                      ObjectIdGetDatum(get_func_namespace(function)));
+    if (!HeapTupleIsValid(tuple))
+        elog(ERROR, "function %s is missing", name);
+
+    FormData_pg_proc *found = (FormData_pg_proc *)GETSTRUCT(tuple);
+    Oid owner = found->proowner;
+    fmgr_info(found->oid, body);
+    ReleaseSysCache(tuple);
+    return owner;
+}
+
+/* Like SECURITY DEFINER, but the body is told who called. A set must come all at once. */
+PG_FUNCTION_INFO_V1(call_for_user);
+Datum call_for_user(PG_FUNCTION_ARGS)
+{
+    LOCAL_FCINFO(call, FUNC_MAX_ARGS);
+    FmgrInfo *body = palloc(sizeof *body);
+    Oid owner = find_body(fcinfo->flinfo->fn_oid, body);
+
+    InitFunctionCallInfoData(*call, body, PG_NARGS() + 1, PG_GET_COLLATION(), NULL,
+                             fcinfo->resultinfo);
+    call->args[0] = (NullableDatum){.value = ObjectIdGetDatum(GetUserId())};
+    memcpy(call->args + 1, fcinfo->args, PG_NARGS() * sizeof(NullableDatum));
+
+    Datum result = call_as(owner, body->fn_addr, call);
+    fcinfo->isnull = call->isnull;
+    return result;
+}
+
+/* The role comes last, where crowd_allows does not look. */
+PG_FUNCTION_INFO_V1(crowd_allows_role);
+Datum crowd_allows_role(PG_FUNCTION_ARGS)
+{
+    return call_as(PG_GETARG_OID(3), crowd_allows, fcinfo);
+}
