@@ -102,11 +102,15 @@ static bool take_point(void *context, const SmtText *cells)
     if (!check_text(feed, cells[0]) || !parse_position(feed, cells[1], cells[2], &point) ||
         !smt_gtfs_number(feed->host, "shape_pt_sequence", cells[3], &sequence))
         return false;
+    point.time = sequence;
     if (!feed->reader->is_repeat) {
+        if (shape->point_count == 0 || smt_fix_compare(&point, &shape->first) < 0)
+            shape->first = point;
+        if (shape->point_count == 0 || smt_fix_compare(&point, &shape->last) > 0)
+            shape->last = point;
         shape->point_count++;
         return true;
     }
-    point.time = sequence;
     shape->points.host = feed->host;
     smt_put_bytes(&shape->points, &point, sizeof point);
     return !shape->points.failed;

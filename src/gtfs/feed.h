@@ -25,7 +25,8 @@ typedef struct {
     SmtText id;
     bool is_wanted;
     size_t point_count;
-    SmtBuffer points; /* SmtFix, with the sequence number for a time */
+    SmtFix first, last; /* known for every shape, wanted or not */
+    SmtBuffer points;   /* SmtFix, with the sequence number for a time */
 } SmtGtfsShape;
 
 /* A row of stop_times.txt. */

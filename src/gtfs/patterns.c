@@ -3,6 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* About 50 m. Ends that are closer are those of a loop, which heads no way. */
+#define LOOP_DEGREES 0.00045
+
 typedef const SmtText *(*Attribute)(const SmtGtfsTrip *trip);
 
 static uint64_t runs_of(const SmtGtfsTrip *trip)
@@ -98,26 +101,32 @@ static int compare_patterns(const void *first, const void *second)
     return smt_compare_ids(a->first_trip, b->first_trip);
 }
 
-/* From the first stop to the last, in degrees of latitude. Without stops it is zero. */
-static void find_heading(const SmtText *stops, double *east, double *north)
+/* From the first stop to the last, or else between the shape's ends, in degrees of latitude. */
+static void find_heading(const SmtGtfsPattern *pattern, double *east, double *north)
 {
-    *east = *north = 0;
-    if (!stops)
-        return;
+    const SmtText *stops = pattern->stops;
+    SmtFix from = {0}, to = {0};
 
-    SmtFix from = smt_gtfs_stop(stops, 0)->position;
-    SmtFix to = smt_gtfs_stop(stops, smt_gtfs_stop_count(stops) - 1)->position;
+    if (stops) {
+        from = smt_gtfs_stop(stops, 0)->position;
+        to = smt_gtfs_stop(stops, smt_gtfs_stop_count(stops) - 1)->position;
+    } else if (pattern->shape) {
+        from = pattern->shape->first;
+        to = pattern->shape->last;
+    }
     *north = ((double)to.lat - from.lat) / SMT_UNITS_PER_DEGREE;
     *east = remainder(((double)to.lon - from.lon) / SMT_UNITS_PER_DEGREE, 360) *
             cos(M_PI / 180 * from.lat / SMT_UNITS_PER_DEGREE);
+    if (hypot(*east, *north) < LOOP_DEGREES)
+        *east = *north = 0;
 }
 
 static bool are_opposed(const SmtGtfsPattern *a, const SmtGtfsPattern *b)
 {
     double east[2], north[2];
 
-    find_heading(a->stops, &east[0], &north[0]);
-    find_heading(b->stops, &east[1], &north[1]);
+    find_heading(a, &east[0], &north[0]);
+    find_heading(b, &east[1], &north[1]);
     return east[0] * east[1] + north[0] * north[1] < 0;
 }
 

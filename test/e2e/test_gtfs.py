@@ -136,6 +136,19 @@ def test_without_direction_ids_the_way_back_is_kept(db, save):
         ("1", None, 1, 30, "ABC"), ("1", None, 3, 10, "CBA"), ("Ring", None, 1, 20, "ADBA")]
 
 
+def test_without_stop_times_either_the_shapes_tell_the_way_back(db, save):
+    lines = {"east": [(10, 50), (10.02, 50)], "short": [(10, 50), (10.01, 50)],
+             "loop": [(10, 50), (10.01, 50.01), (9.9999, 50)], "west": [(10.02, 50), (10, 50)]}
+    feed = make_feed([(("r1", "week", "", id, ""), "", 4 - n) for n, id in enumerate(lines)])
+    del feed["stop_times.txt"]
+    feed["shapes.txt"][1:] = [
+        (id, n, *at) for id, line in lines.items() for n, at in enumerate(line)]
+    for _ in "forwards", "backwards":
+        load(db, save(feed), "--replace")
+        assert patterns(db) == [("1", None, 1, 40, None, "east"), ("1", None, 4, 10, None, "west")]
+        feed["shapes.txt"][1:] = feed["shapes.txt"][:0:-1]
+
+
 def test_shapes_or_stop_times_may_be_missing(db, save):
     feed = make_feed()
     load(db, save({name: feed[name] for name in feed if name != "shapes.txt"}))
@@ -259,3 +272,13 @@ def test_a_real_feed_agrees_with_postgis(db, data):
                 ORDER BY shape_pt_sequence::int))
             FROM (SELECT DISTINCT route_id, direction_id, shape_id FROM trips) AS used
             JOIN shapes USING (shape_id) GROUP BY route_id, direction_id, shape_id"""))
+
+
+def test_a_real_feed_keeps_its_ways_back_without_direction_ids(db, data, tmp_path):
+    folder = data / "austin-transit/gtfs"
+    for file in folder.iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes().replace(b"direction_id", b"unknown"))
+    load(db, folder, "--table", "directed")
+    load(db, tmp_path)
+    rows = "SELECT route_id FROM {} ORDER BY 1"
+    assert db.column(rows.format("routes")) == db.column(rows.format("directed"))
