@@ -1,9 +1,12 @@
 """pg_dump and pg_restore, in each format."""
 
+import re
+import shlex
 import subprocess
 
 import pytest
 
+from support import SOURCE_TREE
 from support.deployment import behaviour, deploy
 
 FORMATS = {
@@ -81,10 +84,12 @@ def test_saved_questions_can_be_refreshed_after_a_restore(db, deployed_broker, r
 
 
 def test_others_than_superusers_dump_without_the_saved_questions(db):
-    db.execute(f"CREATE ROLE dumper_{db.name}")
+    db.execute(f"CREATE ROLE dumper_{db.name}; ALTER DATABASE {db.name} OWNER TO dumper_{db.name}")
     dump = ["pg_dump", f"--role=dumper_{db.name}", db.name]
     assert "_store" in run(*dump).stderr
-    assert run(*dump, "--exclude-table-data=smarttrace.*").returncode == 0
+    (advice,) = re.findall("`(pg_dump --exclude.*?)`",
+                           (SOURCE_TREE / "docs/operations.md").read_text())
+    assert run(*shlex.split(advice), *dump[1:]).returncode == 0
     db.execute(f"GRANT pg_read_all_data TO dumper_{db.name}")
     assert "COPY smarttrace.question_store" in run(*dump).stdout
 
