@@ -1,8 +1,11 @@
 """Saved questions, their refresh and their views."""
 
+import re
+
 import psycopg2.errors
 import pytest
 
+from support import SOURCE_TREE
 from support.commuter import MONDAY, degrees, line
 from support.crowd import add_server, as_csv
 from support.mqtt import Client
@@ -76,6 +79,39 @@ def test_the_views_hold_what_the_functions_return_and_wake_no_phone(db, broker):
     listener = Client(broker, *(f"smarttrace/city/{topic}" for topic in ("all", "to/#", "sync/#")))
     assert sizes(db) == [1, 5, 8] and listener.drain() == []
     listener.close()
+
+
+def test_a_saved_load_is_drawn_without_a_phone(db, broker, user):
+    page = "SELECT saved_load_page('load')"
+    db.execute(SAVE_ALL)
+    with pytest.raises(psycopg2.errors.ObjectNotInPrerequisiteState):
+        db.execute(page)
+    refresh(db)
+    asked = db.value(f"SELECT route_load_page('city', {QUERY}, 'load', 1000, min_metres => 500)")
+    bare = db.value(f"""SELECT load_page(array_agg(load ORDER BY stretch), 'load')
+                        FROM route_load('city', {QUERY}, 1000, min_metres => 500) AS load""")
+    broker.stop()
+
+    reader = user("Reader")
+    for connection, name in (reader, "load"), (db, "ranking"), (db, "absent"):
+        with pytest.raises(psycopg2.errors.UndefinedObject):
+            connection.execute("SELECT saved_load_page(%s)", name)
+    db.execute("ALTER SERVER city OPTIONS (count_roles %s)", reader.role)
+    assert reader.value(page) == asked
+    db.execute(f"SELECT save_load('load', 'city', route_query('{STREET}', 80))")
+    assert reader.value(page) == bare != asked
+
+
+def test_the_first_example_names_each_row_and_its_time_zone(db):
+    example = re.search("```sql\n(.*?)```", (SOURCE_TREE / "docs/bi.md").read_text(), re.DOTALL)[1]
+    db.execute(f"""
+        SET timezone = 'UTC';
+        CREATE TABLE routes AS
+        SELECT '801' AS name, NULL::integer AS direction_id, NULL::text AS headsign, pattern,
+               '{STREET}'::geometry AS shape, NULL::geometry AS stops, NULL::text[] AS stop_names
+        FROM generate_series(1, 2) AS pattern""")
+    db.execute(example)
+    assert db.column("SELECT query::text ~ 'America/Chicago' FROM question_store") == [True] * 2
 
 
 def test_a_bi_tool_finds_scalars_a_geometry_and_a_key(db):
