@@ -137,6 +137,8 @@ static void print_summary(const Import *import, const SmtReading *reading)
            (unsigned long long)import->known, SMT_COUNTED(reading->skipped_rows, "s"));
     if (reading->skipped_files > 0)
         printf("; %llu unreadable file%s skipped", SMT_COUNTED(reading->skipped_files, "s"));
+    if (reading->partial_files > 0)
+        printf("; %llu file%s read only in part", SMT_COUNTED(reading->partial_files, "s"));
     if (import->of_other_devices > 0)
         printf("; %llu fix%s of other devices left out",
                SMT_COUNTED(import->of_other_devices, "es"));

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "cli/progress.h"
+#include "formats/riders.h"
 #include "formats/walk.h"
 
 /* The C library takes a zone that it does not know for UTC, without a word. */
@@ -110,6 +111,9 @@ static void report_omissions(const SmtReading *reading)
     if (reading->skipped_files > 0)
         smt_complain(NULL, "skipped %llu unreadable file%s",
                      SMT_COUNTED(reading->skipped_files, "s"));
+    if (reading->partial_files > 0)
+        smt_complain(NULL, "skipped the rest of %llu file%s, and kept what came before the error",
+                     SMT_COUNTED(reading->partial_files, "s"));
     if (reading->empty_files > 1)
         smt_complain(NULL, "found no fixes in %llu files",
                      (unsigned long long)reading->empty_files);
@@ -118,16 +122,28 @@ static void report_omissions(const SmtReading *reading)
                      (unsigned long long)reading->other_files);
 }
 
+static bool read_paths(SmtReading *reading, char *const *paths)
+{
+    SmtRiders riders = {0};
+    bool going = true;
+
+    /* Whoever names the column knows what it holds. */
+    reading->riders = reading->options->columns[SMT_COLUMN_DEVICE] ? NULL : &riders;
+    for (; going && *paths; paths++)
+        going = smt_read_path(reading, *paths);
+    reading->riders = NULL;
+    smt_riders_free(&riders);
+    return going;
+}
+
 bool smt_read_input(SmtReading *reading, char *const *paths)
 {
     /* libarchive gives the names in a zip only if the locale can spell them. */
     setlocale(LC_CTYPE, "C.UTF-8");
     reading->warn = warn;
     reading->progress = smt_show_progress;
-    for (; *paths; paths++) {
-        if (!smt_read_path(reading, *paths))
-            return false;
-    }
+    if (!read_paths(reading, paths))
+        return false;
     smt_clear_progress();
     report_omissions(reading);
     if (reading->fixes > 0)

@@ -62,21 +62,11 @@ static bool keep_signal(SmtReading *reading, const char *device, const SmtSignal
            smt_check_signal_count(reading->host, history->trace.size / sizeof *signal);
 }
 
-static bool refuse_fix(SmtReading *reading, const char *device, const SmtFix *fix)
-{
-    (void)device;
-    (void)fix;
-    return smt_fail(reading->host, SMT_ERROR_ARGUMENT, "Read it in another run, without --wifi.",
-                    "the file holds positions, and not Wi-Fi scans");
-}
-
 static bool gather(SmtHost *host, const SmtReadOptions *options, char *const *paths,
                    Gathering gathering, SmtHistories *histories)
 {
     SmtReading reading = {
-        .host = host,
-        .options = options,
-        .sink = {.fix = refuse_fix, .signal = keep_signal, .context = &gathering}};
+        .host = host, .options = options, .sink = {.signal = keep_signal, .context = &gathering}};
     bool read = smt_read_input(&reading, paths);
     bool sorted = true;
 

@@ -16,10 +16,39 @@ static const char *const lon_names[] = {"longitude", "lon",          "lng", "lon
 static const char *const lat_names[] = {"latitude",    "lat", "gpslatitude", "gpslat",
                                         "locationlat", "y",   NULL};
 static const char *const device_names[] = {
-    "deviceid", "phoneid", "userid",  "riderid", "personid",   "vehicleid", "trackerid",
-    "imei",     "mmsi",    "icao24",  "device",  "devicename", "phone",     "user",
-    "rider",    "person",  "vehicle", "tracker", NULL};
+    "deviceid", "phoneid", "userid", "riderid",  "personid", "vehicleid",  "trackerid",
+    "imei",     "mmsi",    "icao24", "username", "device",   "devicename", "phone",
+    "user",     "rider",   "person", "vehicle",  "tracker",  NULL};
 static const char *const date_names[] = {"date", NULL};
+static const char *const north_south_names[] = {"ns",
+                                                "northsouth",
+                                                "nsindicator",
+                                                "latns",
+                                                "lathemisphere",
+                                                "latitudehemisphere",
+                                                "lathem",
+                                                "latdir",
+                                                "latdirection",
+                                                "latitudedirection",
+                                                "latref",
+                                                "latituderef",
+                                                "gpslatituderef",
+                                                NULL};
+static const char *const east_west_names[] = {"ew",
+                                              "eastwest",
+                                              "ewindicator",
+                                              "lonew",
+                                              "lonhemisphere",
+                                              "longitudehemisphere",
+                                              "lonhem",
+                                              "londir",
+                                              "londirection",
+                                              "longitudedirection",
+                                              "lonref",
+                                              "longituderef",
+                                              "gpslongituderef",
+                                              NULL};
+static const char *const hemisphere_names[] = {"hemisphere", "hem", NULL};
 static const char *const bssid_names[] = {"bssid", "mac", "macaddress", NULL};
 static const char *const dbm_names[] = {"dbm", "rssi", "rssidbm", "rss", "level", "signal", NULL};
 static const char *const last_seen_names[] = {"lastseen", "lastseenms", NULL};
@@ -38,6 +67,8 @@ static const struct {
     [SMT_COLUMN_LAT] = {"latitude", lat_names, true, "Name it with --lat-column."},
     [SMT_COLUMN_DEVICE] = {"device", device_names, false, NULL},
     [SMT_COLUMN_DATE] = {"date", date_names, false, NULL},
+    [SMT_COLUMN_NORTH_SOUTH] = {"latitude's hemisphere", north_south_names, false, NULL},
+    [SMT_COLUMN_EAST_WEST] = {"longitude's hemisphere", east_west_names, false, NULL},
     [SMT_COLUMN_BSSID] = {"BSSID", bssid_names, true, "Call it bssid, or leave out --wifi."},
     [SMT_COLUMN_DBM] = {"signal", dbm_names, true, "Call it dbm."},
     [SMT_COLUMN_LAST_SEEN] = {"time last seen", last_seen_names, false, NULL},
@@ -156,6 +187,14 @@ static bool refuse_missing(SmtHost *host, const SmtCells *cells, SmtColumn kind,
                     kinds[kind].title, names);
 }
 
+/* A column that is just called "hemisphere" belongs to the one before it. */
+static void find_hemisphere(const SmtCells *cells, size_t degrees, size_t *column)
+{
+    if (*column == SMT_NO_COLUMN && degrees != SMT_NO_COLUMN &&
+        rank_usual_name(smt_cell(cells, degrees + 1).start, hemisphere_names) != NO_MATCH)
+        *column = degrees + 1;
+}
+
 bool smt_match_header(SmtHost *host, const SmtReadOptions *options, const SmtCells *cells,
                       SmtHeader *header)
 {
@@ -177,9 +216,13 @@ bool smt_match_header(SmtHost *host, const SmtReadOptions *options, const SmtCel
                  ((kinds[kind].required && is_wanted(options, kind)) || (chosen && *chosen)))
             matched = refuse_missing(host, cells, kind, chosen);
     }
+    find_hemisphere(cells, header->at[SMT_COLUMN_LAT], &header->at[SMT_COLUMN_NORTH_SOUTH]);
+    find_hemisphere(cells, header->at[SMT_COLUMN_LON], &header->at[SMT_COLUMN_EAST_WEST]);
     if (!matched && !options->is_wifi &&
-        find_column(cells, NULL, bssid_names, &(bool){false}) != SMT_NO_COLUMN)
+        find_column(cells, NULL, bssid_names, &(bool){false}) != SMT_NO_COLUMN) {
         host->hint = "If these are Wi-Fi scans, import and fleet read them with --wifi.";
+        header->found++;
+    }
     if (says_utc(smt_cell(cells, header->at[SMT_COLUMN_TIME]).start))
         header->clock = (SmtClock){.kind = SMT_CLOCK_FIXED, .order = options->clock.order};
     return matched;

@@ -39,8 +39,24 @@ static void note_no_fixes(SmtReading *reading, const SmtReading *before)
         smt_set_error(reading->host, SMT_OK, NULL, "the file has no fixes: skipped %llu point%s %s",
                       (unsigned long long)most, most == 1 ? "" : "s", cause);
     else
-        smt_set_error(reading->host, SMT_OK, NULL, "the file has no rows with a position");
+        smt_set_error(reading->host, SMT_OK, NULL, "the file has no rows with a %s",
+                      reading->options->is_wifi ? "fresh reading" : "position");
     reading->warn(reading, "note");
+}
+
+static bool check_reader(SmtReading *reading, SmtFormatReader read, SmtText head)
+{
+    if (reading->options->is_wifi && read && read != smt_read_csv)
+        return smt_fail(reading->host, SMT_ERROR_ARGUMENT,
+                        "Read positions in another run, without --wifi.",
+                        "the file is not CSV, so it holds no Wi-Fi scans");
+    /* Expat decodes it. */
+    if (read != smt_read_gpx && head.size >= 2 &&
+        (memcmp(head.start, "\xff\xfe", 2) == 0 || memcmp(head.start, "\xfe\xff", 2) == 0))
+        return smt_fail(reading->host, SMT_ERROR_MALFORMED,
+                        "Save it as UTF-8, or pipe it through 'iconv -f UTF-16 -t UTF-8'.",
+                        "the file is in UTF-16");
+    return true;
 }
 
 static bool read_fixes(SmtReading *reading, SmtPack *pack, FILE *stream, const char *name)
@@ -48,10 +64,13 @@ static bool read_fixes(SmtReading *reading, SmtPack *pack, FILE *stream, const c
     SmtFormatReader read = smt_choose_reader(name, pack->head);
     SmtReading before = *reading;
 
-    if (!read && reading->in_folder)
+    if ((!read && reading->in_folder) ||
+        (reading->in_takeout && !smt_is_location_history(pack->head)))
         return smt_pass_over(reading);
+    if (!check_reader(reading, read, pack->head))
+        return smt_skip_file(reading);
 
-    /* A pack that fails is judged as a whole, by read_pack. */
+    /* A failure to unpack is judged by read_archived or read_pack. */
     bool going = (read ? read : smt_read_csv)(reading, stream) || pack->failed;
     if (!smt_end_outliers(reading, going))
         return false;
@@ -101,6 +120,15 @@ static bool is_hidden(const char *path)
     return *path == '.' || strstr(path, "/.");
 }
 
+static bool lies_in_takeout(const char *path)
+{
+    for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
+        if (smt_is_takeout_name(path))
+            return true;
+    }
+    return false;
+}
+
 /* As in a folder: the file or subfolder that comes first in the path. */
 static void name_device(SmtReading *reading, const char *path, char *device)
 {
@@ -117,6 +145,8 @@ static bool read_archived(SmtReading *reading, SmtPack *pack, size_t root, char 
     const char *outer = reading->path;
     const char *path = path_of(pack);
     bool in_folder = reading->in_folder;
+    bool in_takeout = reading->in_takeout;
+    uint64_t given_up = reading->skipped_files + reading->partial_files;
     char place[PATH_MAX];
 
     if (is_hidden(path))
@@ -124,16 +154,22 @@ static bool read_archived(SmtReading *reading, SmtPack *pack, size_t root, char 
     snprintf(place, sizeof place, "%s/%s", outer, path);
     reading->path = place;
     reading->in_folder = true;
+    reading->in_takeout |= lies_in_takeout(path);
     reading->file_has_fixes = false;
     if (root < strlen(path))
         name_device(reading, path + root, device);
 
-    bool going = smt_may_hold_fixes(basename(path))
-                     ? read_member(reading, pack, basename(path), depth)
-                     : smt_pass_over(reading);
+    bool going = pack->failed || (smt_may_hold_fixes(basename(path))
+                                      ? read_member(reading, pack, basename(path), depth)
+                                      : smt_pass_over(reading));
+    if (going && pack->failed && reading->skipped_files + reading->partial_files == given_up) {
+        smt_pack_explain(pack);
+        going = smt_skip_file(reading);
+    }
     show_failure(reading, going);
     reading->path = outer;
     reading->in_folder = in_folder;
+    reading->in_takeout = in_takeout;
     return going;
 }
 
@@ -173,7 +209,7 @@ static size_t find_root(SmtPack *pack)
         size_t shared = 0;
 
         /* Google packs one person's data, in folders that are named alike for everybody. */
-        if (strncmp(path, "Takeout/", strlen("Takeout/")) == 0)
+        if (strchr(path, '/') && smt_is_takeout_name(path))
             return ONE_DEVICE;
         if (is_hidden(path) || !smt_may_hold_fixes(basename(path)))
             continue;

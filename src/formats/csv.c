@@ -157,6 +157,16 @@ static SmtTimeForm parse_time(Table *table, SmtFix *fix)
     return smt_parse_time(host, time, table->header.clock, fix);
 }
 
+static bool parse_position(const Table *table, SmtFix *fix)
+{
+    SmtHost *host = table->reading->host;
+
+    return smt_parse_position(host, cell_of(table, SMT_COLUMN_LON), cell_of(table, SMT_COLUMN_LAT),
+                              fix) &&
+           smt_apply_hemispheres(host, cell_of(table, SMT_COLUMN_EAST_WEST),
+                                 cell_of(table, SMT_COLUMN_NORTH_SOUTH), fix);
+}
+
 /* Files joined end to end repeat their header, and not always in the same order. */
 static bool skip_unless_header(Table *table)
 {
@@ -191,9 +201,7 @@ static bool read_row(Table *table)
         return table->has_fixes && smt_skip_row(reading);
     if (form == SMT_TIME_BAD)
         return skip_unless_header(table);
-    if ((!reading->options->is_wifi &&
-         !smt_parse_position(reading->host, cell_of(table, SMT_COLUMN_LON),
-                             cell_of(table, SMT_COLUMN_LAT), &fix)) ||
+    if ((!reading->options->is_wifi && !parse_position(table, &fix)) ||
         !find_device(table, &device))
         return smt_skip_row(reading);
 

@@ -77,6 +77,22 @@ static bool holds(SmtText text, const char *words)
     return memmem(text.start, text.size, words, strlen(words));
 }
 
+/* A second one is unpacked as "Takeout 2" or "Takeout (2)". */
+bool smt_is_takeout_name(const char *name)
+{
+    size_t size = strlen("Takeout");
+
+    return strncmp(name, "Takeout", size) == 0 &&
+           strspn(name + size, " -()0123456789") == strcspn(name + size, "/");
+}
+
+bool smt_is_location_history(SmtText head)
+{
+    return (holds(head, "\"locations\"") && holds(head, "\"latitudeE7\"")) ||
+           holds(head, "\"semanticSegments\"") || holds(head, "\"rawSignals\"") ||
+           (holds(head, "\"startTime\"") && holds(head, "\"geo:"));
+}
+
 /* A dollar, two letters for the talker and three for the sentence, at the start of a line. */
 static bool holds_sentence(SmtText text)
 {

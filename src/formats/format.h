@@ -29,6 +29,12 @@ bool smt_is_archive_name(const char *name);
 /* The length of a name without its extension, and without a .gz or .xz after that. */
 size_t smt_stem_size(const char *name);
 
+/* Whether a folder of this name, which ends at a slash or a NUL, is a Google Takeout. */
+bool smt_is_takeout_name(const char *name);
+
+/* By the first bytes, as Google translates the names of files and folders. */
+bool smt_is_location_history(SmtText head);
+
 /* By the extension, or else by the first bytes. NULL if neither tells. */
 SmtFormatReader smt_choose_reader(const char *name, SmtText head);
 

@@ -1,5 +1,7 @@
 /* GPX 1.0 and 1.1, with Expat. Prefixes are ignored, as many files leave theirs undeclared. */
+#include <errno.h>
 #include <expat.h>
+#include <iconv.h>
 
 #include "formats/format.h"
 #include "formats/lines.h"
@@ -159,6 +161,32 @@ static void refuse_entity(void *context, const char *name, int is_parameter, con
     refuse(gpx);
 }
 
+/* Expat knows only UTF-8, UTF-16 and Latin-1. This adds the encodings of one byte a character. */
+static int map_encoding(void *context, const char *name, XML_Encoding *encoding)
+{
+    iconv_t decoder = iconv_open("WCHAR_T", name);
+    bool is_mapped = true;
+
+    (void)context;
+    if ((intptr_t)decoder == -1)
+        return XML_STATUS_ERROR;
+    for (int i = 0; is_mapped && i <= UINT8_MAX; i++) {
+        unsigned char byte = (unsigned char)i;
+        wchar_t character = 0;
+        char *from = (char *)&byte;
+        char *to = (char *)&character;
+        size_t size = 1;
+        size_t room = sizeof character;
+
+        is_mapped = iconv(decoder, &from, &size, &to, &room) != (size_t)-1 || errno == EILSEQ;
+        /* A letter may be held back for its accent. */
+        iconv(decoder, NULL, NULL, &to, &room);
+        encoding->map[i] = room == 0 ? (int)character : -1;
+    }
+    iconv_close(decoder);
+    return is_mapped ? XML_STATUS_OK : XML_STATUS_ERROR;
+}
+
 static bool explain(Gpx *gpx, bool at_end)
 {
     SmtReading *reading = gpx->reading;
@@ -168,9 +196,11 @@ static bool explain(Gpx *gpx, bool at_end)
         return smt_skip_file(reading);
     if (at_end && gpx->depth > 0)
         return smt_skip_cut_end(reading);
+    if (!end_waypoints(gpx))
+        return false;
     smt_set_error(reading->host, SMT_ERROR_MALFORMED, NULL, "the XML is not valid: %s",
                   XML_ErrorString(XML_GetErrorCode(gpx->parser)));
-    return smt_skip_file(reading);
+    return smt_skip_rest(reading);
 }
 
 static bool parse(Gpx *gpx, FILE *stream)
@@ -209,6 +239,7 @@ bool smt_read_gpx(SmtReading *reading, FILE *stream)
     XML_SetElementHandler(gpx.parser, start_element, end_element);
     XML_SetCharacterDataHandler(gpx.parser, add_text);
     XML_SetEntityDeclHandler(gpx.parser, refuse_entity);
+    XML_SetUnknownEncodingHandler(gpx.parser, map_encoding, NULL);
 
     bool going = parse(&gpx, stream) && end_waypoints(&gpx);
     XML_ParserFree(gpx.parser);

@@ -154,7 +154,8 @@ static bool parse_stream(Json *json, FILE *stream)
         count_lines(json, SMT_MIN(yajl_get_bytes_consumed(json->parser), blocks.text.size));
         json->block = NULL;
         if (status != yajl_status_ok)
-            return explain(json, status) && smt_skip_file(reading);
+            return explain(json, status) &&
+                   (json->record.refused ? smt_skip_file(reading) : smt_skip_rest(reading));
         if (json->pending > SMT_MAX_LINE_SIZE) {
             smt_set_error(reading->host, SMT_ERROR_LIMIT, NULL, "a value is longer than %d bytes",
                           SMT_MAX_LINE_SIZE);

@@ -1,12 +1,14 @@
 #include "formats/reading.h"
 
+#include "formats/riders.h"
+
 #define NAMED_ROWS 5
 
 bool smt_pass_fix(SmtReading *reading, const char *device, const SmtFix *fix)
 {
     uint64_t skipped = reading->skipped_rows;
 
-    if (!reading->sink.fix(reading, device, fix))
+    if (!smt_note_shared_device(reading, device) || !reading->sink.fix(reading, device, fix))
         return false;
     reading->fixes += reading->skipped_rows == skipped;
     return true;
@@ -25,13 +27,22 @@ bool smt_leave_out(SmtReading *reading, SmtOmission reason, uint64_t count)
     return true;
 }
 
-bool smt_skip_file(SmtReading *reading)
+static bool give_up_file(SmtReading *reading)
 {
-    if (!reading->in_folder)
-        return false;
-    reading->skipped_files++;
+    reading->partial_files += reading->file_has_fixes;
+    reading->skipped_files += !reading->file_has_fixes;
     reading->warn(reading, reading->file_has_fixes ? "rest of file skipped" : "file skipped");
     return true;
+}
+
+bool smt_skip_file(SmtReading *reading)
+{
+    return reading->in_folder && give_up_file(reading);
+}
+
+bool smt_skip_rest(SmtReading *reading)
+{
+    return (reading->in_folder || reading->file_has_fixes) && give_up_file(reading);
 }
 
 bool smt_skip_cut_end(SmtReading *reading)
@@ -43,7 +54,8 @@ bool smt_skip_cut_end(SmtReading *reading)
 bool smt_pass_over(SmtReading *reading)
 {
     reading->other_files++;
-    smt_set_error(reading->host, SMT_OK, NULL, "passed over, as it is no location file");
+    smt_set_error(reading->host, SMT_OK, NULL, "passed over, as it is %s",
+                  reading->in_takeout ? "not the Takeout's location history" : "no location file");
     smt_note_once(reading, SMT_NOTE_OTHER_FILE);
     return true;
 }

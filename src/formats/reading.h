@@ -11,6 +11,8 @@ typedef enum {
     SMT_COLUMN_LAT,
     SMT_COLUMN_DEVICE,
     SMT_COLUMN_DATE, /* for times that hold only the time of day */
+    SMT_COLUMN_NORTH_SOUTH,
+    SMT_COLUMN_EAST_WEST,
     SMT_COLUMN_BSSID,
     SMT_COLUMN_DBM,
     SMT_COLUMN_LAST_SEEN,
@@ -39,6 +41,7 @@ typedef enum {
 
 typedef struct SmtReading SmtReading;
 typedef struct SmtTrack SmtTrack;
+typedef struct SmtRiders SmtRiders;
 
 /* A callback that returns false has left an error in the host, and ends the run. */
 typedef struct {
@@ -55,7 +58,8 @@ typedef enum {
     SMT_NOTE_TITLE = 1,
     SMT_NOTE_ID_COLUMN = 2,
     SMT_NOTE_EARLY_TIME = 4,
-    SMT_NOTE_OTHER_FILE = 8
+    SMT_NOTE_OTHER_FILE = 8,
+    SMT_NOTE_SHARED_DEVICE = 16
 } SmtNote;
 
 struct SmtReading {
@@ -71,6 +75,7 @@ struct SmtReading {
     uint64_t line;      /* 0 for the file as a whole */
     const char *device; /* of fixes that do not name theirs */
     bool in_folder;     /* the user did not name this file */
+    bool in_takeout;    /* and it lies in a Google Takeout */
     int percent;        /* of the file that is read, or -1 */
     bool file_has_fixes;
     bool has_failed; /* and the failure has been shown */
@@ -82,6 +87,7 @@ struct SmtReading {
         SmtTrack *latest;
         size_t count;
     } tracks;
+    SmtRiders *riders; /* may be NULL */
 
     uint64_t fixes;
     uint64_t skipped_rows;
@@ -90,7 +96,8 @@ struct SmtReading {
     uint64_t files;
     uint64_t empty_files;
     uint64_t skipped_files;
-    uint64_t other_files; /* in folders, of no known format */
+    uint64_t partial_files; /* given up after some fixes */
+    uint64_t other_files;   /* in folders, of no known format */
     unsigned notes_given;
 };
 
@@ -112,6 +119,9 @@ bool smt_skip_cut_end(SmtReading *reading);
  * found in a folder or an archive.
  */
 bool smt_skip_file(SmtReading *reading);
+
+/* The same, at an error of syntax. A file that has given fixes keeps them, even a named one. */
+bool smt_skip_rest(SmtReading *reading);
 
 /* What follows "points" in a message. */
 const char *smt_omission_name(SmtOmission reason);

@@ -94,8 +94,8 @@ static bool has(const SmtRecord *record, int at)
     return record->values[at].size > 0;
 }
 
-/* Members are found as CSV's columns are. In OwnTracks, "device" is a name such as "phone". */
-static SmtAt find_column(SmtRecord *record, SmtAt parent, SmtText key)
+/* Members are found as CSV's columns are. */
+static SmtAt find_column(SmtRecord *record, SmtText key)
 {
     const SmtReadOptions *options = record->reading->options;
     SmtAt at = SMT_AT_OTHER;
@@ -103,9 +103,7 @@ static SmtAt find_column(SmtRecord *record, SmtAt parent, SmtText key)
 
     *(char *)mempcpy(name, key.start, SMT_MIN(key.size, sizeof name - 1)) = '\0';
     for (SmtColumn column = 0; column < SMT_COLUMN_COUNT; column++) {
-        bool is_wanted =
-            column != SMT_COLUMN_DEVICE || parent == SMT_AT_PROPERTIES || options->columns[column];
-        int rank = is_wanted ? smt_rank_column(options, column, name) : INT_MAX;
+        int rank = smt_rank_column(options, column, name);
 
         if (rank < record->ranks[column] && at == SMT_AT_OTHER) {
             at = (SmtAt)column;
@@ -128,7 +126,7 @@ SmtAt smt_record_member(SmtRecord *record, SmtAt parent, SmtText key)
             smt_text_is(key, members[i].key))
             return members[i].at;
     }
-    return parent == SMT_AT_RECORD || parent == SMT_AT_PROPERTIES ? find_column(record, parent, key)
+    return parent == SMT_AT_RECORD || parent == SMT_AT_PROPERTIES ? find_column(record, key)
                                                                   : SMT_AT_OTHER;
 }
 
@@ -159,10 +157,21 @@ static bool parse_time(SmtRecord *record, SmtText text, int64_t *time)
     return !record->refused && (*time != BAD_TIME || smt_skip_row(reading));
 }
 
+/* In OwnTracks, "device" is a name such as "phone", and "username" tells riders apart. */
+static SmtText device_of(const SmtRecord *record)
+{
+    const SmtReadOptions *options = record->reading->options;
+
+    if (has(record, SMT_AT_MESSAGE_TYPE) && !options->columns[SMT_COLUMN_DEVICE] &&
+        record->ranks[SMT_COLUMN_DEVICE] == smt_rank_column(options, SMT_COLUMN_DEVICE, "device"))
+        return (SmtText){"", 0};
+    return text_at(record, SMT_COLUMN_DEVICE);
+}
+
 static bool deliver(SmtRecord *record, SmtFix fix, int64_t time)
 {
     SmtReading *reading = record->reading;
-    SmtText name = text_at(record, SMT_COLUMN_DEVICE);
+    SmtText name = device_of(record);
     char device[sizeof record->values->bytes + 1];
 
     if (fix.lon == BAD_LON || time == BAD_TIME)
@@ -311,6 +320,18 @@ static bool end_geometry(SmtRecord *record)
     return going;
 }
 
+static bool end_flat(SmtRecord *record)
+{
+    SmtFix fix =
+        parse_position(record, text_at(record, SMT_COLUMN_LON), text_at(record, SMT_COLUMN_LAT));
+
+    if (fix.lon != BAD_LON &&
+        !smt_apply_hemispheres(record->reading->host, text_at(record, SMT_COLUMN_EAST_WEST),
+                               text_at(record, SMT_COLUMN_NORTH_SOUTH), &fix))
+        return smt_skip_row(record->reading);
+    return deliver_at(record, fix, SMT_COLUMN_TIME);
+}
+
 static bool end_record(SmtRecord *record)
 {
     SmtText type = text_at(record, SMT_AT_MESSAGE_TYPE);
@@ -332,10 +353,7 @@ static bool end_record(SmtRecord *record)
     /* OwnTracks gives a region's centre, and the time when it was drawn. */
     if (smt_text_is(type, "waypoint"))
         return smt_leave_out(record->reading, SMT_OMIT_PLACE, 1);
-    return deliver_at(
-        record,
-        parse_position(record, text_at(record, SMT_COLUMN_LON), text_at(record, SMT_COLUMN_LAT)),
-        SMT_COLUMN_TIME);
+    return end_flat(record);
 }
 
 void smt_record_open_object(SmtRecord *record, SmtAt at)

@@ -1,5 +1,7 @@
 #include "formats/signals.h"
 
+#include "formats/riders.h"
+
 static SmtText trimmed(const SmtHeader *header, const SmtCells *cells, SmtColumn column)
 {
     return smt_trim(smt_cell(cells, header->at[column]));
@@ -35,5 +37,7 @@ bool smt_read_signal(SmtReading *reading, const SmtHeader *header, const SmtCell
         return true;
     }
     reading->fixes++;
-    return reading->sink.signal(reading, device, &signal);
+    reading->file_has_fixes = true;
+    return smt_note_shared_device(reading, device) &&
+           reading->sink.signal(reading, device, &signal);
 }

@@ -60,15 +60,22 @@ bool smt_pack_next(SmtPack *pack)
 {
     struct archive_entry *entry;
 
+    /* Only an archive has more to give. It tells at the next header whether it can go on. */
+    if (pack->failed && !pack->name)
+        return false;
     do {
-        int status = pack->failed ? ARCHIVE_FATAL : archive_read_next_header(pack->archive, &entry);
+        bool is_searching = pack->status == ARCHIVE_RETRY;
 
-        pack->failed = status != ARCHIVE_OK && status != ARCHIVE_WARN && status != ARCHIVE_EOF;
-        if (pack->failed || status == ARCHIVE_EOF)
+        /* After a damaged header, tar asks to retry at each block up to the next sound one. */
+        do
+            pack->status = archive_read_next_header(pack->archive, &entry);
+        while (is_searching && pack->status == ARCHIVE_RETRY);
+        pack->failed = pack->status == ARCHIVE_RETRY || pack->status < ARCHIVE_WARN;
+        if (pack->status == ARCHIVE_FATAL || pack->status == ARCHIVE_EOF)
             return false;
-    } while (archive_entry_filetype(entry) != AE_IFREG);
+    } while (!pack->failed && archive_entry_filetype(entry) != AE_IFREG);
 
-    const char *name = archive_entry_pathname(entry);
+    const char *name = pack->failed ? NULL : archive_entry_pathname(entry);
     pack->name = archive_format(pack->archive) == ARCHIVE_FORMAT_RAW ? NULL : name ? name : "?";
     return true;
 }

@@ -10,10 +10,11 @@ typedef struct {
     /* These last until the next member. */
     const char *name; /* its path, or NULL if the file is no archive */
     SmtText head;     /* its first bytes, once it is opened */
-    bool failed;
+    bool failed;      /* to unpack it */
 
     SmtReading *reading;
     struct archive *archive;
+    int status; /* of the latest header */
     FILE *source;
     off_t size; /* 0 unless the source can seek */
     size_t head_taken;
@@ -25,7 +26,10 @@ typedef struct {
 SmtPack *smt_pack_open(SmtReading *reading, FILE *source, off_t size);
 void smt_pack_close(SmtPack *pack);
 
-/* Moves to the next regular file. False at the end, or with pack->failed set. */
+/*
+ * Moves to the next regular file, even from one that failed. One with a damaged header is named
+ * "?", and has failed already. False at the end, or with pack->failed set if the rest is lost.
+ */
 bool smt_pack_next(SmtPack *pack);
 
 /* The caller closes it before the next member. NULL on failure. */

@@ -172,6 +172,38 @@ bool smt_parse_position(SmtHost *host, SmtText lon, SmtText lat, SmtFix *fix)
            smt_fix_set_degrees(host, fix, east, north);
 }
 
+static bool is_side(SmtText text, const char *side)
+{
+    return (text.size == 1 || text.size == strlen(side)) &&
+           strncasecmp(text.start, side, text.size) == 0;
+}
+
+static bool apply_hemisphere(SmtHost *host, SmtText text, const char *positive,
+                             const char *negative, int32_t *units)
+{
+    double number;
+
+    /* A column "ns" of numbers holds nanoseconds, or counts satellites. */
+    text = smt_trim(text);
+    if (text.size == 0 || smt_parse_number(text, &number))
+        return true;
+    if (is_side(text, negative)) {
+        *units = *units > 0 ? -*units : *units;
+        return true;
+    }
+    if (!is_side(text, positive))
+        return smt_fail(host, SMT_ERROR_MALFORMED, NULL, "hemisphere \"%.*s\" is not %s or %s",
+                        SMT_SHOWN(text), positive, negative);
+    return *units >= 0 || smt_fail(host, SMT_ERROR_MALFORMED, NULL,
+                                   "the hemisphere is %s, but the degrees are negative", positive);
+}
+
+bool smt_apply_hemispheres(SmtHost *host, SmtText east_west, SmtText north_south, SmtFix *fix)
+{
+    return apply_hemisphere(host, north_south, "north", "south", &fix->lat) &&
+           apply_hemisphere(host, east_west, "east", "west", &fix->lon);
+}
+
 static int days_in_month(int year, int month)
 {
     static const int days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};

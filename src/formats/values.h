@@ -56,6 +56,9 @@ bool smt_parse_number(SmtText text, double *number);
 
 bool smt_parse_position(SmtHost *host, SmtText lon, SmtText lat, SmtFix *fix);
 
+/* Gives a position the signs of its hemispheres, such as "S" and "West". Either may be empty. */
+bool smt_apply_hemispheres(SmtHost *host, SmtText east_west, SmtText north_south, SmtFix *fix);
+
 /* Settles an unknown order if the text starts with a date such as 15/06/2024. */
 void smt_learn_date_order(SmtText text, SmtClock *clock);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fts.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "formats/contents.h"
@@ -52,6 +53,20 @@ static bool visit(SmtReading *reading, const FTSENT *node, const char *name)
     }
 }
 
+/* Marks the node for those below it. The user may have named the folder as "." or with a slash. */
+static bool mark_takeout(FTSENT *node)
+{
+    char path[PATH_MAX];
+
+    if (node->fts_level > 0)
+        node->fts_number = node->fts_parent->fts_number ||
+                           (node->fts_info == FTS_D && smt_is_takeout_name(node->fts_name));
+    else
+        node->fts_number = node->fts_info == FTS_D && realpath(node->fts_path, path) &&
+                           smt_is_takeout_name(basename(path));
+    return node->fts_number;
+}
+
 static bool walk(SmtReading *reading, FTS *tree)
 {
     char device[NAME_MAX + 1] = "";
@@ -73,6 +88,7 @@ static bool walk(SmtReading *reading, FTS *tree)
         reading->path = node->fts_path;
         reading->line = 0;
         reading->in_folder = node->fts_level > 0;
+        reading->in_takeout = mark_takeout(node);
         if (reading->in_folder && *name == '.') {
             fts_set(tree, node, FTS_SKIP);
             continue;
@@ -96,7 +112,7 @@ bool smt_read_path(SmtReading *reading, const char *path)
     FTS *tree = NULL;
     bool going;
 
-    reading->in_folder = false;
+    reading->in_folder = reading->in_takeout = false;
     reading->path = path;
     if (strcmp(path, "-") == 0) {
         reading->path = reading->device = "stdin";

@@ -49,9 +49,9 @@ def shown(fixes):
     return [(iso(time), lon, lat) for time, lon, lat in fixes]
 
 
-def zipped(members):
+def zipped(members, method=zipfile.ZIP_DEFLATED):
     packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(packed, "w", method) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
     return packed.getvalue()
@@ -138,8 +138,10 @@ def test_a_file_that_is_cut_short_keeps_its_whole_points(convert, name):
 
 
 DAMAGED = {
-    "a.gpx:5: {}the XML is not valid": GPX.replace('"-97.7411"', "&"),
-    "a.json:21: {}the JSON is not valid": TEXTS["owntracks.json"].replace("6000,", "6000 0,"),
+    "a.gpx:3: {}the XML is not valid": GPX.replace('"-97.7431"', "&"),
+    "a.json:5: {}the JSON is not valid": TEXTS["owntracks.json"].replace("5880,", "5880 0,"),
+    "a.csv: {}the file is in UTF-16": TEXTS["a.csv"].encode("utf-16"),
+    "a.rec: {}the file is in UTF-16": ("\ufeff" + TEXTS["a.rec"]).encode("utf-16-be"),
     "a.csv.gz: {}cannot unpack": gzip.compress(os.urandom(9).hex().encode() * 9)[:-12],
     "a.zip: {}cannot unpack": zipped({"a.gpx": GPX})[:120],
 }
@@ -155,6 +157,47 @@ def test_damage_stops_a_named_file_and_is_passed_in_a_folder(convert, tmp_path, 
     result = smarttrace("convert", tmp_path)
     assert column(result, "device").count("b") == 5
     assert re.search(message.format("(rest of )?file skipped: "), result.stderr)
+
+
+@pytest.mark.parametrize("name, old, new", [
+    ("a.gpx", '"-97.7411">', '"-97.7411"><desc>B&B hotel</desc>'),
+    ("waypoints.gpx", '"-97.7411"', "&"), ("owntracks.json", "-97.7411", "NaN")])
+def test_an_error_of_syntax_keeps_the_fixes_before_it(convert, tmp_path, name, old, new):
+    result = convert(name, TEXTS[name].replace(old, new))
+    assert fixes_of(result) == shown(FIXES[:2])
+    assert re.search(rf"{name}:\d+: rest of file skipped: the \w+ is not valid", result.stderr)
+    assert "skipped the rest of 1 file" in result.stderr
+
+    result = smarttrace("import", tmp_path / name, "--store", tmp_path / "phone.db")
+    assert "added 2 fixes" in result.stdout and "1 file read only in part" in result.stdout
+
+
+@pytest.mark.parametrize("encoding, name", [
+    ("windows-1252", "Café €"), ("windows-1255", "שלום"), ("KOI8-R", "Дом"), ("UTF-16", "Café")])
+def test_gpx_is_read_in_its_declared_encoding(convert, encoding, name):
+    body = GPX[GPX.index("<gpx"):].replace("<trk>", f"<trk><name>{name}</name>")
+    text = f'<?xml version="1.0" encoding="{encoding}"?>' + body.replace(iso(FIXES[0][0]), name)
+    result = convert("a.gpx", text.encode(encoding))
+    assert fixes_of(result) == shown(FIXES[1:])
+    assert f'time "{name}"' in result.stderr
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize("offset", [0, 20])
+def test_a_damaged_member_of_a_zip_costs_no_other(convert, method, offset):
+    packed = bytearray(zipped({f"{name}.csv": TEXTS["a.csv"] for name in "abc"}, method))
+    packed[packed.index(b"a.csv") + len("a.csv") + offset] |= 0x86
+    result = convert("all.zip", bytes(packed))
+    assert column(result, "device") == ["b"] * 5 + ["c"] * 5
+    assert "all.zip/a.csv: file skipped: cannot unpack" in result.stderr
+    assert "skipped 1 unreadable file" in result.stderr
+
+
+def test_a_damaged_header_in_a_tar_costs_no_other_member(convert):
+    packed = gzip.decompress(tarred({f"{name}.gpx": GPX.encode() for name in "abc"}))
+    result = convert("all.tar", packed.replace(b"b.gpx", b"x.gpx"))
+    assert column(result, "device") == ["a"] * 5 + ["c"] * 5
+    assert result.stderr.count("file skipped: cannot unpack") == 1
 
 
 NO_FIXES = {
@@ -229,6 +272,64 @@ def test_a_takeout_and_an_archive_in_a_folder_are_one_device(convert, tmp_path):
     assert column(convert("al.zip", takeout), "device") == ["al"] * 5
     write(tmp_path / "bo.zip", zipped({"1.gpx": GPX, "2.gpx": GPX}))
     assert column(smarttrace("convert", tmp_path), "device") == ["al"] * 5 + ["bo"] * 10
+
+
+def test_only_the_location_history_of_a_takeout_is_read(convert, tmp_path):
+    starred = json.dumps(collection([feature("Point", [1, 2], date=iso(60))]))
+    members = {"Takeout/Maps (your places)/Saved Places.json": starred,
+               "Takeout/Drive/stops.csv": exports.csv([(60, 1, 2)]),
+               "Takeout/Drive/plans.zip": zipped({"hike.gpx": exports.gpx([(60, 1, 2)])}),
+               "Takeout/Standortverlauf/Standortverlauf.json": TEXTS["records.json"]}
+    result = convert("al.zip", zipped(members))
+    assert fixes_of(result) == shown(FIXES)
+    assert "Places.json: note: passed over, as it is not the Takeout's location" in result.stderr
+
+    members["walk.gpx"] = GPX
+    deeper = zipped({f"al/{name}": content for name, content in members.items()})
+    assert fixes_of(convert("all.zip", deeper)) == shown(FIXES) * 2
+    for name, content in members.items():
+        write(tmp_path / "al" / name, content)
+    assert fixes_of(smarttrace("convert", tmp_path / "al")) == shown(FIXES) * 2
+    assert fixes_of(smarttrace("convert", ".", cwd=tmp_path / "al/Takeout")) == shown(FIXES)
+    assert fixes_of(smarttrace("convert", tmp_path / "al/Takeout/Drive")) == shown([(60, 1, 2)]) * 2
+
+
+@pytest.mark.parametrize("north, east", [
+    ("NS", "EW"), ("N/S", "E/W"), ("lat_dir", "lon_dir"), ("Hemisphere", "Hemisphere")])
+def test_columns_of_hemispheres_give_the_signs(convert, north, east):
+    rows = ["33.9,S,70.6,W", "33.9,n,70.6,West", "-33.9,S,70.6,E", "-33.9,,70.6,12",
+            "-33.9,N,70.6,E", "33.9,W,70.6,S"]
+    result = convert("a.csv", f"time,lat,{north},lon,{east}\n" +
+                     "".join(f"{iso(60)},{row}\n" for row in rows), "--keep-outliers")
+    assert fixes_of(result) == shown([(60, -70.6, -33.9), (60, -70.6, 33.9), (60, 70.6, -33.9),
+                                      (60, 70.6, -33.9)])
+    assert "is north, but the degrees are negative" in result.stderr
+    assert 'hemisphere "W" is not north or south' in result.stderr
+
+
+def test_a_flat_record_has_hemispheres_too(convert):
+    record = {"time": iso(60), "lat": 33.9, "ns": "S", "lon": 70.6, "ew": "W"}
+    assert fixes_of(convert("a.json", [record])) == shown([(60, -70.6, -33.9)])
+
+
+def test_riders_that_share_a_device_get_a_note(tmp_path):
+    for name in "al/1.csv", "al/2.csv":
+        write(tmp_path / name, f"device,time,lon,lat\niPhone,{iso(60)},1,2\n")
+    assert "note" not in smarttrace("convert", tmp_path).stderr
+
+    write(tmp_path / "bo.csv", "device,time,lon,lat\n" + f"iPhone,{iso(60)},1,2\n" * 2)
+    said = smarttrace("convert", tmp_path).stderr
+    assert said.count('note: "al" and "bo" both hold device "iPhone"') == 1
+    assert "--device-column ''" in said
+    result = smarttrace("convert", tmp_path, "--device-column", "")
+    assert column(result, "device") == ["al", "al", "bo", "bo"] and "note" not in result.stderr
+
+
+@pytest.mark.parametrize("key, rest", [
+    ("username", {"_type": "location", "device": "phone"}), ("user_id", {}), ("device", {})])
+def test_flat_records_name_their_devices(convert, key, rest):
+    data = [{**rest, key: name, "tst": FIXES[0][0], "lon": 1, "lat": 2} for name in ("al", "bo")]
+    assert column(convert("a.json", {"data": data}), "device") == ["al", "bo"]
 
 
 def test_archives_within_archives_have_an_end(convert):

@@ -14,6 +14,7 @@ import time
 import psycopg2
 import pytest
 
+from support import exports
 from support.crowd import add_server, last_run
 from support.owner import Owner, smarttrace
 
@@ -208,13 +209,30 @@ def test_an_import_merges_and_says_what_it_skipped(owner, tmp_path):
     assert "added 2 scans" in owner.run("import", "--wifi", tmp_path / "a.csv", tmp_path / "b.csv")
 
 
+def test_a_clean_import_has_no_note_and_positions_beside_it_are_skipped(owner, tmp_path):
+    folder = tmp_path / "files"
+    folder.mkdir()
+    (folder / "b.csv").write_text(HEADER + walk([20, 21]))
+    result = smarttrace("import", "--wifi", folder, "--store", owner.path)
+    assert "added 2 scans" in result.stdout and result.stderr == ""
+
+    (folder / "a.gpx").write_text(exports.gpx([(START, 1, 2)]))
+    (folder / "b.csv").write_text(HEADER + walk([20, 21, 22]))
+    result = smarttrace("import", "--wifi", folder, "--store", owner.path)
+    assert "added 1 scan " in result.stdout
+    assert "a.gpx: file skipped: the file is not CSV" in result.stderr
+
+
 @pytest.mark.parametrize("options, text, words", [
     (["--wifi"], HEADER + walk([5], device="a") + walk([5], device="b"), "several devices"),
     (["--wifi", "--device", "b"], HEADER + walk([5]), 'no scans of device "b"'),
     (["--wifi"], "time,lon,lat\n1718440200,1,2\n", "no BSSID column"),
     (["--wifi"], HEADER, "no scans were read"),
     ([], HEADER + walk([5]), "--wifi"),
-], ids=["two devices", "another device", "positions", "no rows", "no flag"])
+    ([], "walk,scan_ms,bssid,dbm\n" + walk([5]), "--wifi"),
+    (["--wifi"], "<gpx/>", "holds no Wi-Fi scans"),
+], ids=["two devices", "another device", "positions", "no rows", "no flag", "no flag or time",
+        "GPX"])
 def test_a_wrong_import_makes_no_store(owner, options, text, words):
     result = smarttrace("import", "-", "--store", owner.path, *options, input=text)
     assert result.returncode == 1 and words in result.stderr
