@@ -56,7 +56,7 @@ CREATE FUNCTION read_results(of_kind text) RETURNS SETOF result_store
     AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C STABLE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION read_results IS 'internal: the saved results that the current user may see';
 
-CREATE VIEW saved_questions AS SELECT * FROM read_questions();
+CREATE VIEW saved_questions AS SELECT * FROM read_questions() AS q;
 COMMENT ON VIEW saved_questions IS 'the saved questions, and how their latest refresh went';
 
 CREATE VIEW saved_counts AS
