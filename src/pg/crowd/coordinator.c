@@ -141,44 +141,48 @@ static void run_count(SmtBroker *broker, void *argument)
         smt_ask(conversation, conversation->verb, conversation->roster.phones, true);
 }
 
+/* One round to every phone. The query follows whatever the body holds already. */
+static void poll_crowd(SmtConversation *conversation, SmtVerb verb, const SmtQuery *query,
+                       bool require_all)
+{
+    char *query_id = palloc(SMT_QUERY_ID_SIZE + 1);
+
+    smt_random_id(query_id);
+    conversation->query_id = query_id;
+    conversation->verb = verb;
+    smt_put_request_body(&conversation->body, query);
+    smt_with_broker(conversation->crowd, &(SmtTraffic){0}, run_count, conversation);
+    smt_report_absences(conversation, require_all);
+}
+
 SmtCount smt_count_crowd(const SmtCrowd *crowd, const SmtQuery *query, SmtThreshold threshold,
                          bool require_all)
 {
-    char query_id[SMT_QUERY_ID_SIZE + 1];
-    SmtConversation conversation = new_conversation(crowd, query_id);
+    SmtConversation conversation = new_conversation(crowd, NULL);
     SmtTally tally = {0};
     ListCell *cell;
 
-    smt_random_id(query_id);
-    conversation.verb = SMT_COUNT;
     conversation.threshold = threshold;
-    smt_put_request_body(&conversation.body, query);
-    smt_with_broker(crowd, &(SmtTraffic){0}, run_count, &conversation);
+    poll_crowd(&conversation, SMT_COUNT, query, require_all);
     foreach (cell, conversation.roster.phones) {
         const SmtPhone *phone = lfirst(cell);
 
         if (phone->answered)
             smt_tally_add(&tally, phone->vote);
     }
-    smt_report_absences(&conversation, require_all);
     return (SmtCount){tally, conversation.declined, list_length(conversation.timed_out)};
 }
 
 SmtTurnout smt_load_crowd(const SmtCrowd *crowd, const SmtQuery *query, const SmtCuts *cuts,
                           uint32 run, bool require_all, SmtLoad *loads)
 {
-    char query_id[SMT_QUERY_ID_SIZE + 1];
-    SmtConversation conversation = new_conversation(crowd, query_id);
+    SmtConversation conversation = new_conversation(crowd, NULL);
 
-    smt_random_id(query_id);
-    conversation.verb = SMT_LOAD;
     conversation.threshold.length = run;
     conversation.loads = loads;
     conversation.stretch_count = smt_stretch_count(cuts);
     smt_put_cuts(&conversation.body, cuts);
-    smt_put_request_body(&conversation.body, query);
-    smt_with_broker(crowd, &(SmtTraffic){0}, run_count, &conversation);
-    smt_report_absences(&conversation, require_all);
+    poll_crowd(&conversation, SMT_LOAD, query, require_all);
 
     int timed_out = list_length(conversation.timed_out);
     int declined = (int)conversation.declined;
