@@ -1,5 +1,7 @@
 #include "pg/report/html.h"
 
+#include <math.h>
+
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
@@ -9,17 +11,26 @@
 SMT_EMBED_TEXT(smt_common_html, "pg/report/common.html");
 SMT_EMBED_TEXT(smt_common_css, "pg/report/common.css");
 
-/*
- * Finds a named fragment in an embedded .html file. Returns the start of its markup and sets *end,
- * leaving out the line breaks around it.
- */
-static const char *find_fragment(const char *file, const char *name, const char **end)
-{
-    size_t length = strlen(name);
+/* A page repeats a few fragments for every row, so this many are remembered. */
+#define REMEMBERED_FRAGMENTS 16
 
+/* All four pointers lead into an embedded file. The markup has no line breaks around it. */
+typedef struct {
+    const char *file, *name;
+    const char *start, *end;
+} Fragment;
+
+static bool is_named(const char *heading, const char *name, size_t length)
+{
+    return strncmp(heading, name, length) == 0 &&
+           (heading[length] == ':' || heading[length] == ' ');
+}
+
+static Fragment search_file(const char *file, const char *name)
+{
     for (const char *at = file; (at = strstr(at, FRAGMENT_START));) {
         at += strlen(FRAGMENT_START);
-        if (strncmp(at, name, length) != 0 || (at[length] != ':' && at[length] != ' '))
+        if (!is_named(at, name, strlen(name)))
             continue;
 
         const char *start = strstr(at, COMMENT_END);
@@ -29,22 +40,54 @@ static const char *find_fragment(const char *file, const char *name, const char 
         start += strspn(start, "\r\n");
 
         const char *next = strstr(start, FRAGMENT_START);
-        *end = next ? next : start + strlen(start);
-        while (*end > start && strchr("\r\n", (*end)[-1]))
-            --*end;
-        return start;
+        const char *end = next ? next : start + strlen(start);
+        while (end > start && strchr("\r\n", end[-1]))
+            end--;
+        return (Fragment){.file = file, .name = at, .start = start, .end = end};
     }
     elog(ERROR, "page fragment \"%s\" does not exist", name);
 }
 
+static Fragment find_fragment(const char *file, const char *name)
+{
+    static Fragment recent[REMEMBERED_FRAGMENTS];
+    static int oldest;
+    size_t length = strlen(name);
+
+    for (int i = 0; i < REMEMBERED_FRAGMENTS; i++) {
+        if (recent[i].file == file && is_named(recent[i].name, name, length))
+            return recent[i];
+    }
+    oldest = (oldest + 1) % REMEMBERED_FRAGMENTS;
+    return recent[oldest] = search_file(file, name);
+}
+
+static bool is_plain(unsigned char c)
+{
+    return c >= ' ' && c < 127 && c != '<' && c != '>' && c != '&' && c != '"' && c != '\'';
+}
+
 static void put_escaped(StringInfo html, const char *text)
 {
-    for (const unsigned char *at = (const unsigned char *)text; *at; at += pg_utf_mblen(at)) {
-        if (*at >= ' ' && *at < 127 && !strchr("<>&\"'", *at))
-            appendStringInfoChar(html, (char)*at);
-        else
-            appendStringInfo(html, "&#%u;", *at < ' ' ? ' ' : utf8_to_unicode(at));
+    for (const unsigned char *at = (const unsigned char *)text;; at += pg_utf_mblen(at)) {
+        const unsigned char *plain = at;
+
+        while (is_plain(*at))
+            at++;
+        appendBinaryStringInfo(html, (const char *)plain, (int)(at - plain));
+        if (!*at)
+            break;
+        appendStringInfo(html, "&#%u;", *at < ' ' ? ' ' : utf8_to_unicode(at));
     }
+}
+
+static void put_number(StringInfo html, double number, int decimals)
+{
+    /* Printing a double takes several times as long as printing an integer. */
+    if (decimals == 0 && fabs(number) < PG_INT32_MAX)
+        appendStringInfo(html, "%d", (int)rint(number));
+    else
+        appendStringInfo(html, "%.*f", decimals, number);
 }
 
 /* Returns the index of the slot that has this name and a value, or -1. */
@@ -60,8 +103,8 @@ static int find_slot(const SmtSlot *slots, const char *name, size_t length)
 static void fill(StringInfo html, const char *file, const char *name, const SmtSlot *slots)
 {
     static const SmtSlot no_slots[1];
-    const char *end;
-    const char *at = find_fragment(file, name, &end);
+    Fragment fragment = find_fragment(file, name);
+    const char *at = fragment.start, *end = fragment.end;
     /* Bit i is set once slots[i] has been used. No fragment has anywhere near 64 slots. */
     uint64 used = 0;
 
@@ -77,7 +120,7 @@ static void fill(StringInfo html, const char *file, const char *name, const SmtS
                  slot_name, name);
         appendBinaryStringInfo(html, at, (int)(open - at));
         if (slots[i].kind == SMT_SLOT_NUMBER)
-            appendStringInfo(html, "%.*f", slots[i].decimals, slots[i].number);
+            put_number(html, slots[i].number, slots[i].decimals);
         else if (slots[i].kind == SMT_SLOT_MARKUP)
             appendStringInfoString(html, slots[i].value);
         else
