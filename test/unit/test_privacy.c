@@ -290,13 +290,15 @@ static double clearance(const History *history, size_t from, size_t to, const Sm
 static void near_fixes_are_hidden_and_far_fixes_are_kept(void **state)
 {
     static History history;
-    size_t cut_between_fixes = 0;
+    size_t cut_between_fixes = 0, hidden = 0, hidden_beyond_three = 0;
 
     while (next_case(40)) {
         SmtFix start = place_away_from_the_poles();
         uint64_t salt = random_bits();
         SmtZone zone = {start.lon, start.lat, random_real(50, 300)};
         SmtConcealment rules = rules_for(&zone, random_real(50, 200), &salt);
+        /* A trip end may share the circle of a place that is two cells away. */
+        double limit = 4 + 4 * fmax(1, 150 / rules.ends.radius);
         bool kept[MAX_HISTORY] = {0};
         bool joined[MAX_HISTORY] = {0};
         bool was_cut = false;
@@ -319,11 +321,13 @@ static void near_fixes_are_hidden_and_far_fixes_are_kept(void **state)
         for (size_t i = 0; i < history.count; i++) {
             double alone = clearance(&history, i, i, &rules);
 
-            assert_true(kept[i] ? alone >= 0.99 : alone <= 3.01);
+            assert_true(kept[i] ? alone >= 0.99 : alone <= limit);
+            hidden += !kept[i];
+            hidden_beyond_three += !kept[i] && alone > 3.01;
             if (!history.cuts[i]) {
                 double step = clearance(&history, i - 1, i, &rules);
 
-                assert_true(joined[i] ? step >= 0.99 : step <= 3.1);
+                assert_true(joined[i] ? step >= 0.99 : step <= limit);
                 was_cut |= kept[i - 1] && kept[i] && !joined[i];
             }
         }
@@ -332,6 +336,7 @@ static void near_fixes_are_hidden_and_far_fixes_are_kept(void **state)
         smt_buffer_free(&visible);
     }
     assert_share_of_cases(cut_between_fixes, 80);
+    assert_true(hidden_beyond_three < hidden / 10);
 }
 
 /* A ride through a zone is cut at two points, whose midpoint must not be the zone's centre. */
@@ -397,32 +402,42 @@ static SmtBuffer visible_trace(const SmtFix *places, size_t count)
     return visible;
 }
 
+/* Returns where a trip of arrivals_at is last seen, in metres east of its end. */
+static double last_seen(const SmtBuffer *visible, uint32_t day)
+{
+    SmtTrace trace = open_trace(visible);
+    SmtTrip trip;
+
+    assert_succeeds(smt_trace_trip(&trace, day, &trip));
+    return 3000 - (double)(trip.summary.last_time % SMT_DAY) / 100;
+}
+
 /*
- * Trip ends at one place share an offset, so that averaging cannot remove it. Other places get
- * other offsets, so that a known station does not reveal a home's offset.
+ * Trip ends at one place share a centre, so that averaging cannot find the place, and a known stop
+ * nearby does not reveal the home's offset. Other places get other offsets.
  */
-static void each_place_has_one_offset_of_its_own(void **state)
+static void each_place_has_one_centre_of_its_own(void **state)
 {
     size_t differing = 0;
+    size_t kept_secret = 0;
 
     while (next_case(200)) {
         SmtFix home = moved(town, random_real(0, 9000), random_real(0, 9000));
-        SmtBuffer visible =
-            visible_trace((SmtFix[]){home, moved(home, 0, 60), moved(home, 0, 900)}, 3);
-        SmtTrace trace = open_trace(&visible);
-        int64_t cut_at[3];
+        double to_stop = random_real(100, 300);
+        SmtBuffer visible = visible_trace((SmtFix[]){home, home, moved(home, 30, 0),
+                                                     moved(home, to_stop, 0), moved(home, 0, 900)},
+                                          5);
+        double at_home = last_seen(&visible, 0);
+        double beside = last_seen(&visible, 2) + 30;
 
-        assert_int_equal(trace.trip_count, 3);
-        for (uint32_t i = 0; i < 3; i++) {
-            SmtTrip trip;
-
-            assert_succeeds(smt_trace_trip(&trace, i, &trip));
-            cut_at[i] = trip.summary.last_time % SMT_DAY / 100;
-        }
-        assert_true(llabs(cut_at[0] - cut_at[1]) <= 10);
-        differing += llabs(cut_at[0] - cut_at[2]) > 50;
+        /* The circle beside the home is the same one, or the next larger. */
+        assert_true(fabs(beside - at_home) <= 11 || beside - at_home >= 189);
+        assert_true(last_seen(&visible, 3) >= 199);
+        kept_secret += fabs(last_seen(&visible, 3) - at_home) > 11;
+        differing += fabs(last_seen(&visible, 4) - at_home) > 50;
         smt_buffer_free(&visible);
     }
+    assert_share_of_cases(kept_secret, 80);
     assert_share_of_cases(differing, 60);
 }
 
@@ -537,7 +552,7 @@ int main(void)
         CORE_TEST(a_count_below_the_floor_must_spread_further),
         CORE_TEST(near_fixes_are_hidden_and_far_fixes_are_kept),
         CORE_TEST(cut_points_do_not_reveal_the_centre_of_a_zone),
-        CORE_TEST(each_place_has_one_offset_of_its_own),
+        CORE_TEST(each_place_has_one_centre_of_its_own),
         CORE_TEST(a_frequent_trip_end_is_hidden_from_passing_trips),
         CORE_TEST(a_rider_is_one_whose_score_reaches_the_threshold),
         CORE_TEST(days_are_local_and_an_overnight_window_is_one_day),

@@ -11,6 +11,9 @@
  */
 #define MIN_CELL_METRES 150
 
+/* A trip end belongs to no place that is more than this many cells' widths away. */
+#define PLACE_CELLS 2
+
 #define FREQUENT_ARRIVALS 3
 #define MAX_FREQUENT 100
 
@@ -103,12 +106,13 @@ static bool is_busier(const SmtEndCell *a, const SmtEndCell *b)
 }
 
 /*
- * Climbs from the trip end's cell to busier neighbours until there is none, and returns that cell's
- * key. So the trip ends scattered around one place all get the same key.
+ * Returns the cell that stands for a trip end's place. It climbs from the end's cell to busier
+ * neighbours within reach until there is none, so the ends scattered around a place all get one.
  */
-uint64_t smt_place_key(const SmtPlaces *places, const SmtFix *end)
+static SmtEndCell find_place(const SmtPlaces *places, const SmtFix *end)
 {
     SmtEndCell best = {cell_key(places->radius, end, 0, 0), 0, 0, *end};
+    double reach = PLACE_CELLS * fmax(places->radius, MIN_CELL_METRES);
 
     for (bool has_moved = places->cells.count > 0; has_moved;) {
         SmtFix here = best.end;
@@ -120,13 +124,13 @@ uint64_t smt_place_key(const SmtPlaces *places, const SmtFix *end)
             const SmtEndCell *cell =
                 bsearch(&wanted, places->cells.items, places->cells.count, sizeof wanted, by_key);
 
-            if (cell && is_busier(cell, &best)) {
+            if (cell && is_busier(cell, &best) && smt_step_metres(end, &cell->end) <= reach) {
                 best = *cell;
                 has_moved = true;
             }
         }
     }
-    return best.key;
+    return best;
 }
 
 void smt_frequent_places(const SmtPlaces *places, SmtFixArray *frequent)
@@ -160,24 +164,29 @@ typedef struct {
 typedef SMT_ARRAY(Circle) CircleArray;
 
 /*
- * Returns the circle that hides a place. Its secret offset is the same on every visit, because an
- * asker could average different offsets and find the place.
+ * Returns the circle that hides a trip end or a zone. All the ends at a place get circles with one
+ * centre. If each had an offset of its own, an asker could average them. If they had the same
+ * offset from their own positions, a known bus stop would reveal it, and with it the home nearby.
  */
 static Circle circle_around(const SmtFix *fix, const SmtPlaces *places,
                             const SmtConcealment *concealment)
 {
-    SmtZone place = {fix->lon, fix->lat, places->radius};
-    uint64_t bits = concealment->draw(concealment->context, smt_place_key(places, fix));
+    SmtEndCell cell = find_place(places, fix);
+    SmtZone place = {cell.end.lon, cell.end.lat, places->radius};
+    uint64_t bits = concealment->draw(concealment->context, cell.key);
     double radius = place.radius / SMT_METRES_PER_UNIT;
     double distance = radius * sqrt((double)(bits >> 32) / UINT32_MAX);
     double angle = 2 * M_PI * (uint32_t)bits / UINT32_MAX;
-    SmtExtent extent = smt_epsilon_extent(place.lon, place.lat, 3 * place.radius + 1);
+    double lon_ratio = smt_widest_ratio((SmtBox){0, 0, place.lat, place.lat});
+    Offset centre = {distance * cos(angle), distance * sin(angle)};
 
-    return (Circle){place,
-                    smt_widest_ratio((SmtBox){0, 0, place.lat, place.lat}),
-                    {distance * cos(angle), distance * sin(angle)},
-                    2 * radius,
-                    smt_extent_box(&extent)};
+    /* The radius grows in coarse steps, since an exact one would give the end's distance away. */
+    double away = hypot((double)smt_lon_step(place.lon, fix->lon) * lon_ratio - centre.east,
+                        (double)fix->lat - place.lat - centre.north);
+    double radii = 1 + fmax(ceil(away / radius - 1e-9), 1);
+    SmtExtent extent = smt_epsilon_extent(place.lon, place.lat, (radii + 1) * place.radius + 1);
+
+    return (Circle){place, lon_ratio, centre, radii * radius, smt_extent_box(&extent)};
 }
 
 static bool touches(const Circle *circle, const SmtFix *from, const SmtFix *to)

@@ -18,17 +18,11 @@ typedef struct {
 } SmtPlaces;
 
 /*
- * Call smt_places_add for each trace of a history, and then smt_places_finish once, before asking
- * for a place's key or for the frequent places.
+ * Call smt_places_add for each trace of a history, and then smt_places_finish once, before
+ * concealing or asking for the frequent places.
  */
 bool smt_places_add(SmtPlaces *places, SmtTrace *trace);
 bool smt_places_finish(SmtPlaces *places);
-
-/*
- * Returns a key that is equal for all trip ends around one place, and stays so as trips are added
- * and erased. It differs for other places and other radii.
- */
-uint64_t smt_place_key(const SmtPlaces *places, const SmtFix *end);
 
 /* Appends a fix for each place where trips often end. There are at most a hundred. */
 void smt_frequent_places(const SmtPlaces *places, SmtFixArray *frequent);
