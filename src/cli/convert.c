@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/common/histories.h"
+#include "cli/common/held_rows.h"
 #include "cli/common/input.h"
+#include "cli/common/runs.h"
 
 #define FLUSH_SIZE 65536
 
@@ -15,8 +16,8 @@ typedef struct {
     SmtBuffer device; /* the last device name that was accepted, with its NUL */
     SmtBuffer cell;   /* the device name as a CSV cell */
     iconv_t decoder;
-    SmtHeldFixes *held; /* the last device's fixes, while another of its files may follow */
-    uint64_t file;
+    SmtHeldRows held;    /* the rows of devices of which another file may follow */
+    bool has_named_rows; /* whether a row has named its device, which may then be in any file */
     bool has_several_paths;
 } Output;
 
@@ -85,11 +86,18 @@ static bool flush_rows(SmtBuffer *rows)
                     strerror(errno));
 }
 
-static bool put_row(void *context, const SmtFix *fix)
+static bool is_remembered(const Output *output, const char *device)
+{
+    return output->device.size > 0 && strcmp((char *)output->device.data, device) == 0;
+}
+
+static bool put_row(void *context, const char *device, const SmtFix *fix)
 {
     Output *output = context;
     SmtBuffer *rows = &output->rows;
 
+    if (!is_remembered(output, device))
+        remember_device(output, device);
     smt_put_bytes(rows, output->cell.data, output->cell.size);
     smt_put_bytes(rows, ",", 1);
     smt_put_time(rows, fix->time);
@@ -114,26 +122,27 @@ static bool write_fix(SmtReading *reading, const char *device, const SmtFix *fix
 {
     Output *output = reading->sink.context;
 
-    if (output->device.size == 0 || strcmp((char *)output->device.data, device) != 0) {
+    if (!is_remembered(output, device)) {
         if (!check_encoding(reading->host, output->decoder, device))
             return false;
         if (!check_copy_end(reading->host, device))
             return smt_skip_row(reading);
-        if (!smt_release_fixes(output->held))
+        output->has_named_rows |= !reading->device || strcmp(device, reading->device) != 0;
+        if (!output->has_named_rows && !smt_release_rows(&output->held))
             return fail_output(reading);
         remember_device(output, device);
     }
     if (reading->fixes == 0)
         smt_put_string(&output->rows, "device,time,lon,lat\n");
     return ((output->has_several_paths || reading->in_folder) && !reading->options->keeps_outliers
-                ? smt_hold_fix(output->held, output->file, fix)
-                : put_row(output, fix)) ||
+                ? smt_hold_row(&output->held, device, fix)
+                : put_row(output, device, fix)) ||
            fail_output(reading);
 }
 
 static bool end_file(SmtReading *reading)
 {
-    ((Output *)reading->sink.context)->file++;
+    smt_end_held_file(&((Output *)reading->sink.context)->held);
     return true;
 }
 
@@ -154,21 +163,19 @@ static int convert(const SmtReadOptions *options, char *const *paths)
         smt_print_error(NULL, "cannot decode UTF-8: %s", strerror(errno));
         return EXIT_FAILURE;
     }
-    output.held = smt_new_held_fixes(&host, put_row, &output);
+    output.held = smt_new_held_rows(&host, put_row, &output);
     if (isatty(STDOUT_FILENO))
         smt_hide_progress();
-    if (!output.held)
-        smt_report_failure(&host);
-    else if (smt_read_input_fixes(&reading, paths))
-        status = smt_release_fixes(output.held) && flush_rows(&output.rows)
+    if (smt_read_input_fixes(&reading, paths))
+        status = smt_release_rows(&output.held) && flush_rows(&output.rows)
                      ? EXIT_SUCCESS
                      : smt_report_failure(&host);
     if (status == EXIT_SUCCESS)
         smt_print_error(NULL, "read %llu fix%s from %llu file%s", SMT_COUNTED(reading.fixes, "es"),
                         SMT_COUNTED(reading.files, "s"));
     if (status == EXIT_SUCCESS)
-        smt_report_echoes(smt_held_echo_count(output.held));
-    smt_free_held_fixes(output.held);
+        smt_report_left_out(output.held.left_out);
+    smt_free_held_rows(&output.held);
     iconv_close(output.decoder);
     smt_buffer_free(&output.rows);
     smt_buffer_free(&output.device);

@@ -1,10 +1,12 @@
 /* smarttrace import: adds the user's files to a phone's store, all of them or none. */
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/common/command.h"
 #include "cli/common/histories.h"
 #include "cli/common/input.h"
+#include "cli/common/runs.h"
 #include "core/trace/builder.h"
 
 /*
@@ -24,7 +26,7 @@ typedef struct {
 
     SmtFixArray fixes;     /* the fixes of the current file, or of its current part */
     SmtBuffer file_device; /* the device of the current file's first fix */
-    SmtBuffer person;      /* the first device that an export or a device column named */
+    SmtBuffer person;      /* the first name that says whose a file is */
     uint64_t added;
     uint64_t duplicates; /* the fixes that the store already had */
     uint64_t of_other_devices;
@@ -52,25 +54,56 @@ static bool check_one_device(Import *import, const char *device)
                     (char *)first->data, device);
 }
 
-/*
- * Warns when files of different people go into one store. A plain file's name is no evidence of
- * that, since it is often a date.
+/* A name with four digits in a row is taken for a date or a serial number, and for nobody's name.
  */
-static bool note_other_person(SmtReading *reading, SmtBuffer *person, const char *device)
+static bool may_name_person(const char *name, size_t size)
 {
-    if (!reading->in_export && strcmp(device, reading->device) == 0)
+    size_t digits = 0;
+
+    for (size_t i = 0; i < size && digits < 4; i++)
+        digits = isdigit((unsigned char)name[i]) ? digits + 1 : 0;
+    return size > 0 && digits < 4;
+}
+
+/* Returns the name that says whose a fix is, which is empty if none does. */
+static SmtText person_of(const SmtReading *reading, const char *device)
+{
+    size_t size = strlen(device);
+
+    if (reading->in_export || strcmp(device, reading->device) != 0 || may_name_person(device, size))
+        return (SmtText){device, size};
+
+    /* Files that are named after their dates belong to the nearest folder that is not. */
+    for (const char *end = reading->path ? strrchr(reading->path, '/') : NULL; end;) {
+        const char *slash = memrchr(reading->path, '/', (size_t)(end - reading->path));
+        const char *name = slash ? slash + 1 : reading->path;
+
+        if (*name != '.' && may_name_person(name, (size_t)(end - name)))
+            return (SmtText){name, (size_t)(end - name)};
+        end = slash;
+    }
+    return (SmtText){"", 0};
+}
+
+/* Warns when files that may be of different people go into one store. */
+static bool note_other_person(SmtReading *reading, SmtBuffer *first, const char *device)
+{
+    SmtText person = person_of(reading, device);
+
+    if (person.size == 0)
         return true;
-    if (person->size == 0) {
-        smt_put_bytes(person, device, strlen(device) + 1);
-    } else if (strcmp((char *)person->data, device) != 0) {
+    if (first->size == 0) {
+        smt_put_bytes(first, person.start, person.size);
+    } else if (first->size != person.size || memcmp(first->data, person.start, person.size) != 0) {
         smt_set_error(
             reading->host, SMT_OK,
             "A store holds one phone. If they are different people, import each into a new store.",
-            "\"%.60s\" and \"%.60s\" both go into the store, as one person", (char *)person->data,
-            device);
+            "\"%.*s\" and \"%.*s\" both go into the store, as one person",
+            (int)SMT_MIN(first->size, 60), (char *)first->data, (int)SMT_MIN(person.size, 60),
+            person.start);
         smt_warn_once(reading, SMT_WARNING_SEVERAL_PEOPLE);
     }
-    return !person->failed;
+    return !first->failed;
 }
 
 static bool add_fixes(Import *import)
@@ -198,14 +231,18 @@ static int import_fixes(SmtHost *host, Import *import, const SmtReadOptions *opt
     if (!(import->store || open_store(host, import)) || !smt_store_commit(import->store))
         return smt_report_failure(host);
 
-    uint64_t replaced = smt_store_replaced_count(import->store);
-    uint64_t left_out = smt_store_echo_count(import->store) - replaced;
-    import->duplicates -= left_out;
+    SmtLosses losses = smt_store_take_losses(import->store);
+    import->duplicates -= losses.skipped.echoes + losses.skipped.conflicts;
     print_summary(import, &reading);
-    smt_report_echoes(left_out);
-    if (replaced > 0)
+    smt_report_left_out(losses.skipped);
+    if (losses.erased.echoes > 0)
         smt_print_error(NULL, "replaced %llu stored fix%s by a denser recording of the same ride",
-                        SMT_COUNTED(replaced, "es"));
+                        SMT_COUNTED(losses.erased.echoes, "es"));
+    if (losses.erased.conflicts > 0)
+        smt_print_error(NULL,
+                        "replaced %llu stored fix%s at times when a new file has the device "
+                        "travelling elsewhere",
+                        SMT_COUNTED(losses.erased.conflicts, "es"));
     return smt_erase_expired(import->store) ? EXIT_SUCCESS : smt_report_failure(host);
 }
 

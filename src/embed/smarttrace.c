@@ -1,5 +1,5 @@
 /*
- * Implements smarttrace.h, in the order of that header, on top of the store and the responder.
+ * Implements the calls of smarttrace.h that work on the store, in the order of that header.
  *
  * A call starts with smt_start_call, which clears the previous result and error. It then builds its
  * own result in the agent, as rows of text, fixes or a message, where the getters find it.
@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "agent/answer/responder.h"
-#include "agent/connect/search.h"
 #include "agent/store/clock.h"
 #include "agent/store/erase.h"
 #include "agent/store/internal.h"
@@ -18,33 +16,9 @@
 #include "agent/store/scans.h"
 #include "core/trace/order.h"
 #include "core/trace/trace.h"
-#include "core/wire/topic.h"
 #include "embed/internal.h"
 
 #define MAX_KEY_SIZE 64
-
-struct Smarttrace {
-    SmtHost host;
-    SmtStore *store;
-    SmtResponder responder; /* open only while the agent is in a crowd */
-
-    char crowd[SMT_MAX_NAME_SIZE + 1];
-    char device[SMT_MAX_NAME_SIZE + 1];
-    char screen_name[SMT_MAX_NAME_SIZE + 1];
-    SmtSearch search; /* the search under way; its id is empty if there is none */
-
-    SmtBuffer text;       /* the result's cells, each followed by a NUL */
-    SmtOffsetArray cells; /* the offset of each cell in the text */
-    SmtOffsetArray rows;  /* the index of each row's first cell */
-    SMT_ARRAY(SmarttraceFix) fixes;
-    char topic[SMT_TOPIC_SIZE];
-    SmtBuffer payload;
-};
-
-SmtHost *smt_agent_host(Smarttrace *agent)
-{
-    return &agent->host;
-}
 
 static void clear_result(Smarttrace *agent)
 {
@@ -82,28 +56,27 @@ void smt_add_row(Smarttrace *agent)
     smt_array_push(&agent->rows, first);
 }
 
-/* A cell consists of what is appended to agent->text between open_cell and close_cell. */
-static void open_cell(Smarttrace *agent)
+void smt_open_cell(Smarttrace *agent)
 {
     smt_array_push(&agent->cells, agent->text.size);
 }
 
-static void close_cell(Smarttrace *agent)
+void smt_close_cell(Smarttrace *agent)
 {
     smt_put_fixed(&agent->text, 0, 1);
 }
 
 void smt_add_cell(Smarttrace *agent, const char *text)
 {
-    open_cell(agent);
+    smt_open_cell(agent);
     smt_put_bytes(&agent->text, text, strlen(text) + 1);
 }
 
 void smt_add_number(Smarttrace *agent, double number)
 {
-    open_cell(agent);
+    smt_open_cell(agent);
     smt_put_format(&agent->text, "%.15g", number);
-    close_cell(agent);
+    smt_close_cell(agent);
 }
 
 static void add_fix(Smarttrace *agent, const SmtFix *fix)
@@ -114,13 +87,13 @@ static void add_fix(Smarttrace *agent, const SmtFix *fix)
     smt_array_push(&agent->fixes, added);
 }
 
-static void add_fixes(Smarttrace *agent, const SmtFixArray *fixes)
+void smt_add_result_fixes(Smarttrace *agent, const SmtFixArray *fixes)
 {
     for (size_t i = 0; i < fixes->count; i++)
         add_fix(agent, fixes->items + i);
 }
 
-static bool convert_fixes(const SmarttraceFix *fixes, size_t count, SmtFixArray *converted)
+bool smt_convert_fixes(const SmarttraceFix *fixes, size_t count, SmtFixArray *converted)
 {
     for (size_t i = 0; i < count; i++) {
         SmtFix fix;
@@ -142,13 +115,7 @@ static bool end_change(Smarttrace *agent, bool ok)
     return ok ? smt_store_commit(agent->store) : smt_sql_roll_back(agent->store);
 }
 
-static bool check_crowd(Smarttrace *agent)
-{
-    return *agent->crowd ||
-           smt_fail(&agent->host, SMT_ERROR_ARGUMENT, NULL, "the agent has joined no crowd");
-}
-
-static void leave_crowd(Smarttrace *agent)
+void smt_leave_crowd(Smarttrace *agent)
 {
     if (*agent->crowd)
         smt_responder_free(&agent->responder);
@@ -172,7 +139,7 @@ void smarttrace_free(Smarttrace *agent)
 {
     if (!agent)
         return;
-    leave_crowd(agent);
+    smt_leave_crowd(agent);
     smt_store_close(agent->store);
     smt_buffer_free(&agent->text);
     smt_array_free(&agent->cells);
@@ -238,20 +205,21 @@ bool smt_add_history(Smarttrace *agent, SmtFixArray *fixes)
 
     bool ok = smt_store_begin(agent->store) &&
               end_change(agent, smt_store_add(agent->store, batch, count, &added));
+    SmtLosses losses = smt_store_take_losses(agent->store);
+
     smt_add_row(agent);
     smt_add_number(agent, (double)added);
+    smt_add_number(agent, (double)losses.skipped.echoes);
+    smt_add_number(agent, (double)losses.skipped.conflicts);
+    smt_add_number(agent, (double)losses.erased.echoes);
+    smt_add_number(agent, (double)losses.erased.conflicts);
     return ok;
-}
-
-static bool push_fix(void *fixes, const SmtFix *fix)
-{
-    return smt_array_push((SmtFixArray *)fixes, *fix);
 }
 
 /* Treats fixes that are in the order of their times as a file, whose order is kept. */
 static bool keep_order(SmtFixArray *fixes)
 {
-    SmtOrderStream keeper = {.take = push_fix, .context = fixes, .held.host = fixes->host};
+    SmtOrderStream keeper = {.take = smt_append_fix, .context = fixes, .held.host = fixes->host};
     size_t count = fixes->count;
     bool ok = true;
 
@@ -270,7 +238,7 @@ bool smarttrace_add_fixes(Smarttrace *agent, const SmarttraceFix *fixes, size_t 
     SmtFixArray converted = {.host = &agent->host};
 
     /* The caller may pass the previous result's fixes, so they are copied before it is cleared. */
-    bool ok = convert_fixes(fixes, count, &converted) && smt_start_call(agent) &&
+    bool ok = smt_convert_fixes(fixes, count, &converted) && smt_start_call(agent) &&
               keep_order(&converted) && smt_add_history(agent, &converted);
     smt_array_free(&converted);
     return smt_end_call(agent, ok);
@@ -372,7 +340,7 @@ bool smarttrace_forget(Smarttrace *agent)
 {
     if (!smt_start_call(agent))
         return false;
-    leave_crowd(agent);
+    smt_leave_crowd(agent);
     return smt_store_forget(agent->store);
 }
 
@@ -389,10 +357,10 @@ bool smarttrace_list_policy(Smarttrace *agent)
         smt_add_cell(agent, smt_format_setting(setting, &policy).text);
         smt_add_cell(agent, smt_format_setting(setting, &smt_default_policy).text);
         smt_add_cell(agent, setting->meaning);
-        open_cell(agent);
+        smt_open_cell(agent);
         for (int i = 0; setting->choices && setting->choices[i]; i++)
             smt_put_format(&agent->text, "%s%s", i > 0 ? " " : "", setting->choices[i]);
-        close_cell(agent);
+        smt_close_cell(agent);
     }
     return smt_end_call(agent, true);
 }
@@ -460,9 +428,9 @@ static void add_log_row(const SmtEntry *entry, void *context)
     smt_add_number(agent, (double)entry->time);
     smt_add_cell(agent, entry->reply.query_id);
     smt_add_cell(agent, entry->question);
-    open_cell(agent);
+    smt_open_cell(agent);
     smt_describe_reply(&agent->text, &entry->reply, entry->points);
-    close_cell(agent);
+    smt_close_cell(agent);
 }
 
 bool smarttrace_list_log(Smarttrace *agent, size_t most)
@@ -562,184 +530,6 @@ bool smarttrace_remove_note(Smarttrace *agent, int number)
 {
     return smt_start_call(agent) && smt_store_begin(agent->store) &&
            end_change(agent, smt_remove_note(agent->store, number));
-}
-
-bool smarttrace_check_names(Smarttrace *agent, const char *crowd, const char *screen_name)
-{
-    return smt_check_text_name(&agent->host, "name for a crowd", crowd, true) &&
-           (!screen_name || smt_check_text_name(&agent->host, "screen name", screen_name, true));
-}
-
-static void add_topic(Smarttrace *agent, SmtTopicKind kind)
-{
-    char topic[SMT_TOPIC_SIZE];
-
-    smt_topic(topic, agent->crowd, kind, agent->device, NULL);
-    smt_add_cell(agent, topic);
-}
-
-bool smarttrace_join(Smarttrace *agent, const char *crowd, const char *device,
-                     const char *screen_name)
-{
-    char client_id[SMT_TOPIC_SIZE];
-
-    if (!smt_start_call(agent) || !smarttrace_check_names(agent, crowd, screen_name) ||
-        (device && !smt_check_text_name(&agent->host, "device id", device, true)))
-        return false;
-    leave_crowd(agent);
-    if (!smt_open_responder(&agent->responder, &agent->host, agent->store)) {
-        smt_responder_free(&agent->responder);
-        return false;
-    }
-    snprintf(agent->crowd, sizeof agent->crowd, "%s", crowd);
-    snprintf(agent->device, sizeof agent->device, "%s",
-             device ? device : smt_store_device_id(agent->store));
-    snprintf(agent->screen_name, sizeof agent->screen_name, "%s", screen_name ? screen_name : "");
-
-    smt_client_id(client_id, agent->crowd, agent->device);
-    smt_add_row(agent);
-    smt_add_cell(agent, client_id);
-    add_topic(agent, SMT_TOPIC_PRESENCE);
-    add_topic(agent, SMT_TOPIC_ALL);
-    add_topic(agent, SMT_TOPIC_TO);
-    add_topic(agent, SMT_TOPIC_FOUND);
-    add_topic(agent, SMT_TOPIC_SEARCHES);
-    return smt_end_call(agent, true);
-}
-
-const char *smarttrace_topic(const Smarttrace *agent)
-{
-    return agent->topic;
-}
-
-const void *smarttrace_payload(const Smarttrace *agent)
-{
-    return agent->payload.data;
-}
-
-size_t smarttrace_payload_size(const Smarttrace *agent)
-{
-    return agent->payload.size;
-}
-
-static bool set_message(Smarttrace *agent, SmtTopicKind kind, const SmtMessage *message)
-{
-    smt_topic(agent->topic, agent->crowd, kind, agent->device, message->query_id);
-    smt_put_message(&agent->payload, message);
-    return smt_end_call(agent, true);
-}
-
-bool smarttrace_announce(Smarttrace *agent)
-{
-    return smt_start_call(agent) && check_crowd(agent) &&
-           set_message(agent, SMT_TOPIC_PRESENCE,
-                       &(SmtMessage){.verb = SMT_VERB_USER,
-                                     .body = (const uint8_t *)agent->screen_name,
-                                     .body_size = strlen(agent->screen_name)});
-}
-
-static bool add_hit_row(Smarttrace *agent, const SmtHit *hit, uint32_t points)
-{
-    SmtFixArray part = {.host = &agent->host};
-    SmtTrace trace;
-    bool ok =
-        hit->part_size == 0 || (smt_trace_open(&trace, &agent->host, hit->part, hit->part_size) &&
-                                smt_trace_fixes(&trace, &part));
-    size_t count = part.count;
-
-    smt_add_row(agent);
-    smt_add_cell(agent, hit->screen_name);
-    smt_add_number(agent, (double)hit->length / points);
-    smt_add_number(agent, (double)count);
-    add_fixes(agent, &part);
-    smt_array_free(&part);
-    return ok;
-}
-
-static bool handle_search_reply(Smarttrace *agent, const void *payload, size_t size)
-{
-    SmtResults results;
-    bool ok = smt_read_results(&agent->host, &agent->search, payload, size, &results);
-
-    if (ok) {
-        smt_add_row(agent);
-        open_cell(agent);
-        smt_describe_turnout(&agent->text, &results);
-        close_cell(agent);
-    }
-    for (uint32_t i = 0; ok && i < results.found.hit_count; i++)
-        ok = add_hit_row(agent, &results.found.hits[i], results.found.points);
-    smarttrace_end_search(agent);
-    return smt_end_call(agent, ok);
-}
-
-static bool is_topic(const Smarttrace *agent, const char *topic, SmtTopicKind kind)
-{
-    char own[SMT_TOPIC_SIZE];
-
-    smt_topic(own, agent->crowd, kind, agent->device, agent->search.id);
-    return strcmp(topic, own) == 0;
-}
-
-SmarttraceEvent smarttrace_receive(Smarttrace *agent, const char *topic, const void *payload,
-                                   size_t size, bool is_retained)
-{
-    SmtMessage message;
-    bool is_user = smt_parse_message(payload, size, &message) && message.verb == SMT_VERB_USER;
-
-    if (!smt_start_call(agent) || !check_crowd(agent))
-        return SMARTTRACE_NOTHING;
-    if (is_topic(agent, topic, SMT_TOPIC_PRESENCE))
-        return size == 0                ? SMARTTRACE_UNLISTED
-               : is_user && is_retained ? SMARTTRACE_LISTED
-                                        : SMARTTRACE_NOTHING;
-    if (is_topic(agent, topic, SMT_TOPIC_SEARCHES))
-        return smt_is_offer(payload, size) ? SMARTTRACE_SEARCHES_ON : SMARTTRACE_SEARCHES_OFF;
-    if (*agent->search.id && is_topic(agent, topic, SMT_TOPIC_FOUND))
-        return handle_search_reply(agent, payload, size) ? SMARTTRACE_FOUND : SMARTTRACE_NOT_FOUND;
-
-    /* A retained request is old, and is ignored because nobody is waiting for its reply. */
-    if (is_retained || smt_is_own_search(&agent->search, payload, size) ||
-        !(is_topic(agent, topic, SMT_TOPIC_ALL) || is_topic(agent, topic, SMT_TOPIC_TO)))
-        return SMARTTRACE_NOTHING;
-    if (is_user)
-        return SMARTTRACE_UNLISTED;
-    return smt_respond(&agent->responder, payload, size, &message) &&
-                   set_message(agent, SMT_TOPIC_FROM, &message)
-               ? SMARTTRACE_REPLY
-               : SMARTTRACE_NOTHING;
-}
-
-bool smarttrace_visible_trip(Smarttrace *agent, double start)
-{
-    SmtFixArray fixes = {.host = &agent->host};
-    SmtFix first;
-    bool ok = smt_start_call(agent) && smt_fix_set_seconds(&agent->host, &first, start / 1000) &&
-              smt_load_visible_trip(agent->store, first.time, &fixes);
-
-    add_fixes(agent, &fixes);
-    smt_array_free(&fixes);
-    return smt_end_call(agent, ok);
-}
-
-bool smarttrace_search(Smarttrace *agent, const SmarttraceFix *fixes, size_t count, int k,
-                       double epsilon, int delta)
-{
-    SmtFixArray converted = {.host = &agent->host};
-    SmtSearch *search = &agent->search;
-
-    smarttrace_end_search(agent);
-
-    bool ok = convert_fixes(fixes, count, &converted) && smt_start_call(agent) &&
-              check_crowd(agent) &&
-              smt_start_search(&agent->host, converted.items, count, k, epsilon,
-                               delta < 0 ? SMT_UNLIMITED : delta, search);
-    if (ok) {
-        smt_topic(agent->topic, agent->crowd, SMT_TOPIC_SEARCH, agent->device, search->id);
-        smt_put_bytes(&agent->payload, search->request.data, search->request.size);
-    }
-    smt_array_free(&converted);
-    return smt_end_call(agent, ok);
 }
 
 /*

@@ -51,7 +51,10 @@ const SmarttraceFix *smarttrace_fixes(const Smarttrace *agent);
 
 /*
  * Adds fixes, which may be in any order. If their times never go back, fixes with equal times keep
- * their order. The result is one row with the number of new fixes.
+ * their order. Where the history has another recording of the same time, only one is kept. The
+ * result is one row with five numbers of fixes: those added; those skipped because the history has
+ * their ride, or has the phone elsewhere; and the stored ones that were replaced by a denser
+ * recording, or by one that travels.
  */
 bool smarttrace_add_fixes(Smarttrace *agent, const SmarttraceFix *fixes, size_t count);
 

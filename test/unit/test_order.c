@@ -50,21 +50,19 @@ static SmtFixArray random_ride(int64_t tick, bool turns_back, double noise)
         smt_array_push(&ride, fix);
         if (one_in(8))
             heading = turns_back ? random_between(0, 3) : (ahead + random_between(0, 1)) % 4;
-        east += heading == 0 ? speed : heading == 2 ? -speed : 0;
-        north += heading == 1 ? speed : heading == 3 ? -speed : 0;
+
+        /* Steps differ a little, as ties that are their own mirror image have no such order. */
+        double step = speed + random_real(0, 2);
+        east += heading == 0 ? step : heading == 2 ? -step : 0;
+        north += heading == 1 ? step : heading == 3 ? -step : 0;
     }
     return ride;
-}
-
-static bool push_fix(void *fixes, const SmtFix *fix)
-{
-    return smt_array_push((SmtFixArray *)fixes, *fix);
 }
 
 static SmtFixArray streamed(const SmtFixArray *fixes, bool is_keeper)
 {
     SmtFixArray result = {.host = &test_host};
-    SmtOrderStream stream = {.take = push_fix, .context = &result, .held.host = &test_host};
+    SmtOrderStream stream = {.take = smt_append_fix, .context = &result, .held.host = &test_host};
 
     for (size_t i = 0; i < fixes->count; i++)
         assert_succeeds((is_keeper ? smt_keeper_add : smt_orderer_add)(&stream, fixes->items + i));
@@ -253,21 +251,21 @@ static SmtFixArray recording(int64_t first, int64_t last, int64_t every, int64_t
     return fixes;
 }
 
-/* Merges two recordings less their echoes into the first, and returns the number of echoes. */
+/* Merges two recordings into the first, and returns how many fixes were left out. */
 static size_t merge_recordings(SmtFixArray *older, SmtFixArray newer)
 {
     size_t count = older->count + newer.count;
-    bool *flags = smt_allocate(&test_host, count, sizeof *flags);
-    bool *newer_flags = flags + older->count;
+    uint8_t *marks = smt_allocate(&test_host, count, sizeof *marks);
+    uint8_t *newer_marks = marks + older->count;
 
-    assert_succeeds(smt_find_echoes(&test_host, (SmtRecording){older->items, older->count, flags},
-                                    (SmtRecording){newer.items, newer.count, newer_flags}));
-    smt_remove_echoes(older, flags);
-    smt_remove_echoes(&newer, newer_flags);
+    assert_succeeds(smt_find_echoes(&test_host, (SmtRecording){older->items, older->count, marks},
+                                    (SmtRecording){newer.items, newer.count, newer_marks}));
+    smt_remove_marked(older, marks, &(SmtLeftOut){0});
+    smt_remove_marked(&newer, newer_marks, &(SmtLeftOut){0});
     smt_array_append(older, newer.items, newer.count);
     assert_succeeds(smt_order_fixes(&test_host, older->items, older->count));
     smt_array_free(&newer);
-    smt_free(&test_host, flags);
+    smt_free(&test_host, marks);
     return count - older->count;
 }
 
@@ -291,14 +289,79 @@ static void one_ride_from_two_sources_does_not_grow(void **state)
 static void fixes_that_add_to_a_ride_are_no_echoes(void **state)
 {
     SmtFixArray others[] = {recording(5, 595, 10, 0, 1000, 0), recording(300, 900, 10, 0, 1000, 0),
-                            recording(601, 900, 1, 0, 1000, 0),
-                            recording(0, 600, 60, 3, 1000, 500)};
+                            recording(601, 900, 1, 0, 1000, 0)};
 
     for (size_t i = 0; i < SMT_LENGTH_OF(others); i++) {
         SmtFixArray ride = recording(0, 600, 10, 0, 1000, 0);
 
         assert_int_equal(merge_recordings(&ride, others[i]), 0);
         smt_array_free(&ride);
+    }
+}
+
+static void a_ride_does_not_grow_if_one_clock_is_minutes_off(void **state)
+{
+    while (next_case(100)) {
+        SmtFixArray ride = recording(600, 2400, ONE_OF(1, 5, 30), 0, 1000, 0);
+        int64_t error = random_between(10, 590) * ONE_OF(-1, 1);
+
+        merge_recordings(&ride, recording(600, 2400, ONE_OF(1, 5, 30), error, 1000, 4));
+        assert_near(smt_path_metres(ride.items, ride.count), 18000, 1400);
+        smt_array_free(&ride);
+    }
+}
+
+static void of_two_rides_far_apart_the_older_is_kept_whole(void **state)
+{
+    while (next_case(100)) {
+        SmtFixArray ride = recording(0, 1200, ONE_OF(1, 5, 60), 0, 1000, 0);
+        SmtFixArray original = copy_of(&ride);
+
+        merge_recordings(&ride, recording(0, 1200, ONE_OF(1, 7, 60), random_between(-500, 500),
+                                          1000, random_real(2000, 90000)));
+        assert_same_items(&ride, &original);
+        smt_array_free(&original);
+        smt_array_free(&ride);
+    }
+}
+
+static void a_device_at_home_gives_way_to_one_that_travels(void **state)
+{
+    while (next_case(200)) {
+        SmtFixArray sources[] = {recording(0, 1800, ONE_OF(1, 10, 60), 0, 1000, 0),
+                                 {.host = &test_host}};
+        SmtFix tablet = moved(home, 0, (double)ONE_OF(0, 3000));
+        int64_t every = ONE_OF(2, 45, 300);
+        size_t older = random_below(2);
+        SmtBuffer stored;
+        double metres;
+
+        for (int64_t second = -3001; second < 5000; second += every) {
+            tablet.time = START + second * 1000;
+            smt_array_push(&sources[1], tablet);
+        }
+        merge_recordings(&sources[older], sources[1 - older]);
+        assert_succeeds(smt_trace_build(&test_host, sources[older].items, sources[older].count,
+                                        SMT_DEFAULT_MAX_GAP, &stored));
+
+        SmtTrace trace = open_trace(&stored);
+        assert_succeeds(smt_trace_metres(&trace, &metres));
+        /* The step out of a long stay is in no trip, and may be 600 m long. */
+        assert_near(metres, 17700, 400);
+        smt_buffer_free(&stored);
+        smt_array_free(&sources[older]);
+    }
+}
+
+static void a_lone_fix_is_left_out_only_if_the_ride_cannot_reach_it(void **state)
+{
+    for (int i = 0; i < 4; i++) {
+        SmtFixArray sources[] = {recording(0, 1200, 60, 0, 1000, 0),
+                                 recording(630, 630, 1, 0, 1000, i < 2 ? 300 : 3000)};
+
+        assert_int_equal(merge_recordings(&sources[i % 2], sources[1 - i % 2]), i >= 2);
+        assert_int_equal(sources[i % 2].count, 21 + (i < 2));
+        smt_array_free(&sources[i % 2]);
     }
 }
 
@@ -313,6 +376,10 @@ int main(void)
         CORE_TEST(a_glitch_among_equal_times_is_not_bridged),
         CORE_TEST(one_ride_from_two_sources_does_not_grow),
         CORE_TEST(fixes_that_add_to_a_ride_are_no_echoes),
+        CORE_TEST(a_ride_does_not_grow_if_one_clock_is_minutes_off),
+        CORE_TEST(of_two_rides_far_apart_the_older_is_kept_whole),
+        CORE_TEST(a_device_at_home_gives_way_to_one_that_travels),
+        CORE_TEST(a_lone_fix_is_left_out_only_if_the_ride_cannot_reach_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,15 +75,16 @@ static bool has_changed(SmtStore *store)
 #define DISTINCT_FIXES 30000
 
 /*
- * Returns fixes in the order of a batch. Three share each time, and the middle 6000 all share one
- * time.
+ * Returns fixes in the order of a batch. Three share each time. The middle 6000 all share one time,
+ * and lie close together, or else two batches of them would be two devices.
  */
 static SmtFix nth_fix(int number)
 {
-    int step = (number >= 12000 && number < 18000 ? 12000 : number) / 3 - 2000;
+    bool is_middle = number >= 12000 && number < 18000;
+    int step = (is_middle ? 12000 : number) / 3 - 2000;
 
-    return (SmtFix){step * INT64_C(1000) + step / 500 * SMT_DEFAULT_MAX_GAP, number * 700,
-                    number % 97};
+    return (SmtFix){step * INT64_C(1000) + step / 500 * SMT_DEFAULT_MAX_GAP,
+                    is_middle ? 12000 * 699 + number : number * 700, is_middle ? 0 : number % 97};
 }
 
 static const SmtFix *expand_copies(const int *copies, SmtFixArray *fixes)

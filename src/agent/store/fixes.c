@@ -5,7 +5,6 @@
  */
 #include "agent/store/internal.h"
 #include "core/trace/builder.h"
-#include "core/trace/echoes.h"
 #include "core/trace/order.h"
 
 #define PAGE_FIXES 4096
@@ -247,23 +246,21 @@ static bool read_next_pages(SmtStore *store, int64_t last_time, SmtFixArray *fix
     }
 }
 
-/* Flags the batch's echoes of some whole pages, and erases those pages' echoes of the batch. */
+/* Marks the fixes of the batch that lose to some whole pages, and erases those that lose to it. */
 static bool compare_with_pages(SmtStore *store, SmtRecording batch, SmtFixArray *held)
 {
     size_t count = held->count;
     int64_t first = held->items->time;
     int64_t last = held->items[count - 1].time;
-    bool *is_echo = smt_allocate(store->host, count, sizeof *is_echo);
-    bool ok = is_echo && smt_find_echoes(store->host, (SmtRecording){held->items, count, is_echo},
-                                         smt_recording_between(batch, first - SMT_DEFAULT_MAX_GAP,
-                                                               last + SMT_DEFAULT_MAX_GAP));
+    uint8_t *marks = smt_allocate(store->host, count, 1);
+    bool ok = marks && smt_find_echoes(store->host, (SmtRecording){held->items, count, marks},
+                                       smt_recording_between(batch, first - SMT_DEFAULT_MAX_GAP,
+                                                             last + SMT_DEFAULT_MAX_GAP));
 
     if (ok)
-        smt_remove_echoes(held, is_echo);
-    smt_free(store->host, is_echo);
+        smt_remove_marked(held, marks, &store->losses.erased);
+    smt_free(store->host, marks);
     store->fix_count -= (int64_t)(count - held->count);
-    store->echo_count += count - held->count;
-    store->replaced_count += count - held->count;
     return ok && (held->count == count || replace_pages(store, first, last, held));
 }
 
@@ -292,16 +289,16 @@ static bool compare_with_history(SmtStore *store, SmtRecording batch, SmtFixArra
     return true;
 }
 
-/* Merges the batch, less its echoes. The fixes are copied only if there are echoes among them. */
+/* Merges the batch, less its marked fixes. The fixes are copied only if some are marked. */
 static bool merge_batch(SmtStore *store, SmtRecording batch, SmtFixArray *page)
 {
     SmtFixArray kept = {.host = store->host};
     bool ok = true;
 
-    if (memchr(batch.is_echo, true, batch.count)) {
+    if (memchr(batch.marks, SMT_ECHO, batch.count) ||
+        memchr(batch.marks, SMT_CONFLICT, batch.count)) {
         ok = smt_array_append(&kept, batch.fixes, batch.count);
-        smt_remove_echoes(&kept, batch.is_echo);
-        store->echo_count += batch.count - kept.count;
+        smt_remove_marked(&kept, batch.marks, &store->losses.skipped);
         batch = (SmtRecording){kept.items, kept.count, NULL};
     }
     for (size_t done = 0, consumed = 0; ok && done < batch.count; done += consumed) {
@@ -315,26 +312,24 @@ static bool merge_batch(SmtStore *store, SmtRecording batch, SmtFixArray *page)
 bool smt_store_add(SmtStore *store, const SmtFix *fixes, size_t count, size_t *added)
 {
     SmtFixArray pages = {.host = store->host};
-    SmtRecording batch = {fixes, count, smt_allocate(store->host, count, sizeof(bool))};
-    bool ok = batch.is_echo && check_batch(store, fixes, count) &&
+    SmtRecording batch = {fixes, count, smt_allocate(store->host, count, 1)};
+    bool ok = batch.marks && check_batch(store, fixes, count) &&
               (count == 0 || compare_with_history(store, batch, &pages));
     int64_t before = store->fix_count;
 
     ok = ok && merge_batch(store, batch, &pages);
     smt_array_free(&pages);
-    smt_free(store->host, batch.is_echo);
+    smt_free(store->host, batch.marks);
     *added = ok ? (size_t)(store->fix_count - before) : 0;
     return ok || smt_sql_roll_back(store);
 }
 
-uint64_t smt_store_echo_count(const SmtStore *store)
+SmtLosses smt_store_take_losses(SmtStore *store)
 {
-    return store->echo_count;
-}
+    SmtLosses losses = store->losses;
 
-uint64_t smt_store_replaced_count(const SmtStore *store)
-{
-    return store->replaced_count;
+    store->losses = (SmtLosses){0};
+    return losses;
 }
 
 /* A cut ends a trip between two consecutive fixes, because those between them were erased. */

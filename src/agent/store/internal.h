@@ -16,8 +16,7 @@ struct SmtStore {
     uint8_t secret[SMT_SECRET_SIZE];
     int64_t read_version; /* SQLite's data_version at the last smt_store_mark_read, or -1 */
     int64_t fix_count; /* the store's number of fixes; valid only from smt_store_begin to commit */
-    uint64_t echo_count;
-    uint64_t replaced_count;
+    SmtLosses losses;
     char path[];
 };
 

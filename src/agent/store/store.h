@@ -6,7 +6,7 @@
 #ifndef SMT_AGENT_STORE_STORE_H
 #define SMT_AGENT_STORE_STORE_H
 
-#include "core/geo/fix.h"
+#include "core/trace/echoes.h"
 
 typedef struct SmtStore SmtStore;
 
@@ -67,16 +67,17 @@ bool smt_store_commit(SmtStore *store);
 /*
  * Merges a batch of fixes, sorted by smt_fix_compare, into the history. Repeats within a batch are
  * kept, but adding a batch again adds nothing. Where the batch and the history are two recordings
- * of one ride, only the denser is kept. Call this only in a transaction.
+ * of the same time, only one is kept, as in echoes.h. Call this only in a transaction.
  */
 bool smt_store_add(SmtStore *store, const SmtFix *fixes, size_t count, size_t *added);
 
-/* Returns how many fixes, new or stored, smt_store_add has left out for a denser recording. */
-uint64_t smt_store_echo_count(const SmtStore *store);
+typedef struct {
+    SmtLeftOut skipped; /* fixes of the batches that were not added */
+    SmtLeftOut erased;  /* stored fixes that gave way to a batch */
+} SmtLosses;
 
-/* Returns how many of the fixes that smt_store_echo_count counts had been stored, and were erased.
- */
-uint64_t smt_store_replaced_count(const SmtStore *store);
+/* Returns what smt_store_add has left out since this was last called. */
+SmtLosses smt_store_take_losses(SmtStore *store);
 
 /* Records the error for a history of more than SMT_MAX_FIXES, and returns false. */
 bool smt_refuse_full_store(SmtHost *host);

@@ -3,7 +3,6 @@
 #define SMT_CLI_COMMON_HISTORIES_H
 
 #include "agent/store/store.h"
-#include "core/trace/order.h"
 #include "formats/reading.h"
 
 typedef struct {
@@ -48,28 +47,6 @@ extern const SmtHistoryKind smt_wifi_histories;
  */
 bool smt_load_phone_scans(SmtHost *host, const SmtReadOptions *options, char *const *paths,
                           const char *device, SmtHistories *histories);
-
-/*
- * Holds one device's fixes, packed in the order in which they were read, until it is known whether
- * two of its files have recorded the same ride.
- */
-typedef struct SmtHeldFixes SmtHeldFixes;
-
-SmtHeldFixes *smt_new_held_fixes(SmtHost *host, SmtTakeFix take, void *context);
-void smt_free_held_fixes(SmtHeldFixes *held);
-
-/* "file" is a number that rises from file to file. Past SMT_MAX_FIXES, the fixes are released. */
-bool smt_hold_fix(SmtHeldFixes *held, uint64_t file, const SmtFix *fix);
-
-/*
- * Passes the held fixes to "take" as they were read. If some are echoes, it passes instead what a
- * store would keep of them, and adds to smt_held_echo_count.
- */
-bool smt_release_fixes(SmtHeldFixes *held);
-uint64_t smt_held_echo_count(const SmtHeldFixes *held);
-
-/* Prints how many fixes were left out as echoes of another file, unless there were none. */
-void smt_report_echoes(uint64_t count);
 
 void smt_histories_free(SmtHistories *histories);
 

@@ -1,5 +1,7 @@
 #include "core/trace/echoes.h"
 
+#include <math.h>
+
 #include "core/geo/sphere.h"
 #include "core/trace/order.h"
 #include "core/trace/trace.h"
@@ -24,6 +26,17 @@
 /* Fixes of the same source stray from a path at most this many times as far as its own do. */
 #define MAX_STRAY 2
 
+/* Speeds are measured over at least this many milliseconds, which evens out noise and coarse times.
+ */
+#define SPEED_TIME 60000
+
+/* Between its fixes, a device may go this many times as fast as it was seen to, or as a walker. */
+#define SPEED_MARGIN 2
+#define WALKING_SPEED 0.002 /* metres in a millisecond */
+
+/* Fewer fixes than this that are out of reach may be bad positions, and need not be a journey. */
+#define MIN_JOURNEY_FIXES 3
+
 /* Returns the index of the first of some fixes, sorted by time, that is not before a time. */
 static size_t first_fix_from(const SmtFix *fixes, size_t count, int64_t time)
 {
@@ -42,7 +55,7 @@ static size_t first_fix_from(const SmtFix *fixes, size_t count, int64_t time)
 
 static SmtRecording part_of(SmtRecording whole, size_t first, size_t end)
 {
-    return (SmtRecording){whole.fixes + first, end - first, whole.is_echo + first};
+    return (SmtRecording){whole.fixes + first, end - first, whole.marks + first};
 }
 
 SmtRecording smt_recording_between(SmtRecording whole, int64_t first, int64_t last)
@@ -144,19 +157,29 @@ static bool extend_path(SmtFixArray *path, const SmtFix *fixes, size_t count, do
     return true;
 }
 
-static bool flag_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
+/* Makes a path of a recording's unmarked fixes. */
+static bool start_path(SmtFixArray *path, SmtRecording recording)
+{
+    for (size_t i = 0; i < recording.count; i++) {
+        if (recording.marks[i] == SMT_KEPT)
+            smt_array_push(path, recording.fixes[i]);
+    }
+    return !path->failed && smt_order_fixes(path->host, path->items, path->count);
+}
+
+static bool mark_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
 {
     SmtFixArray path = {.host = host};
     SmtFixArray near = {.host = host};
     SmtFixArray far = {.host = host};
     double without = 0;
     double with = 0;
-    bool ok = extend_path(&path, dense.fixes, dense.count, &without);
+    bool ok = start_path(&path, dense);
 
     for (size_t i = 0, next = 0; ok && i < sparse.count; i++) {
         const SmtFix *fix = &sparse.fixes[i];
 
-        if (!holds(dense, &next, fix))
+        if (sparse.marks[i] == SMT_KEPT && !holds(dense, &next, fix))
             ok = smt_array_push(is_near_path(fix, &path) ? &near : &far, *fix);
     }
     if (ok && near.count > 0 && !fills_in(&near, &path))
@@ -165,8 +188,10 @@ static bool flag_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
     if (ok && with > without * (1 + MIN_GROWTH) + MIN_GROWTH_METRES) {
         SmtRecording echoes = {near.items, near.count, NULL};
 
-        for (size_t i = 0, next = 0; i < sparse.count; i++)
-            sparse.is_echo[i] |= holds(echoes, &next, &sparse.fixes[i]);
+        for (size_t i = 0, next = 0; i < sparse.count; i++) {
+            if (holds(echoes, &next, &sparse.fixes[i]))
+                sparse.marks[i] = SMT_ECHO;
+        }
     }
     smt_array_free(&path);
     smt_array_free(&near);
@@ -187,11 +212,127 @@ static double range_of(SmtRecording recording)
     return metres;
 }
 
-/* A recording that stays nearly in one place does not repeat one that moves, however dense it is.
- */
+/* A recording that stays nearly in one place repeats none that moves, however dense it is. */
 static bool moves_much_less(SmtRecording recording, SmtRecording other)
 {
     return 2 * range_of(recording) + MIN_GROWTH_METRES < range_of(other);
+}
+
+/* Returns a recording's highest speed, in metres in a millisecond. */
+static double top_speed(SmtRecording recording)
+{
+    double speed = WALKING_SPEED;
+
+    for (size_t from = 0, to = 1; to < recording.count; to++) {
+        int64_t time = recording.fixes[to].time - recording.fixes[from].time;
+
+        if (time < SPEED_TIME && to + 1 < recording.count)
+            continue;
+
+        double metres = smt_step_metres(&recording.fixes[from], &recording.fixes[to]);
+        speed = SMT_MAX(speed, metres / (double)SMT_MAX(time, SPEED_TIME));
+        from = to;
+    }
+    return speed;
+}
+
+/* Two recordings without gaps, and the time that they share. */
+typedef struct {
+    SmtRecording dense;
+    SmtRecording sparse;
+    bool is_dense_newer;
+    int64_t first;
+    int64_t last;
+    double speed;     /* the highest that either device may have, in metres in a millisecond */
+    SmtFixArray path; /* the dense recording around the shared time, in a trace's order */
+} Overlap;
+
+/* Returns the part of a recording that can be in one trip with the shared time. */
+static SmtRecording widened(SmtRecording whole, const Overlap *overlap)
+{
+    return smt_recording_between(whole, overlap->first - SMT_DEFAULT_MAX_GAP,
+                                 overlap->last + SMT_DEFAULT_MAX_GAP);
+}
+
+/* Returns whether the dense recording's device cannot have been at a fix, between two of its own.
+ */
+static bool is_out_of_reach(const Overlap *overlap, const SmtFix *fix)
+{
+    const SmtFix *path = overlap->path.items;
+    size_t next = first_fix_from(path, overlap->path.count, fix->time);
+
+    for (size_t i = next - (next > 0); i <= next && i < overlap->path.count; i++) {
+        double time = (double)(i < next ? fix->time - path[i].time : path[i].time - fix->time);
+
+        if (smt_step_metres(fix, &path[i]) > ECHO_METRES + overlap->speed * time)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Settles a run of the shared sparse fixes that are all off the dense path. If some are out of
+ * reach, they are either a few bad positions, or a conflict that one recording loses for the whole
+ * run.
+ */
+static void settle_run(const Overlap *overlap, SmtRecording shared, size_t first, size_t end)
+{
+    SmtRecording run = part_of(shared, first, end);
+    size_t unreachable = 0;
+
+    for (size_t i = 0; i < run.count; i++)
+        unreachable += is_out_of_reach(overlap, &run.fixes[i]);
+    if (unreachable == 0)
+        return;
+
+    /* Where the two do not meet again, a gap keeps the loser's next fixes out of the winner's trip.
+     */
+    int64_t from = first > 0 ? run.fixes[-1].time + 1 : overlap->first - SMT_DEFAULT_MAX_GAP;
+    int64_t to =
+        end < shared.count ? shared.fixes[end].time - 1 : overlap->last + SMT_DEFAULT_MAX_GAP;
+    SmtRecording rival = smt_recording_between(overlap->dense, SMT_MAX(from, overlap->first),
+                                               SMT_MIN(to, overlap->last));
+    bool is_long = unreachable >= MIN_OWN_FIXES &&
+                   (2 * run.count > shared.count ||
+                    run.fixes[run.count - 1].time - run.fixes->time > SMT_DEFAULT_MAX_GAP);
+    bool travels_alone =
+        (is_long || unreachable >= MIN_JOURNEY_FIXES) && moves_much_less(rival, run);
+    bool stays_alone = unreachable >= MIN_OWN_FIXES && moves_much_less(run, rival);
+
+    if (is_long || travels_alone || stays_alone) {
+        bool run_wins = travels_alone || (overlap->is_dense_newer && !stays_alone);
+        SmtRecording loser =
+            smt_recording_between(run_wins ? overlap->dense : overlap->sparse, from, to);
+
+        memset(loser.marks, SMT_CONFLICT, loser.count);
+        return;
+    }
+    for (size_t i = 0; i < run.count; i++) {
+        if (is_out_of_reach(overlap, &run.fixes[i]))
+            run.marks[i] = SMT_CONFLICT;
+    }
+}
+
+static bool mark_conflicts(Overlap *overlap)
+{
+    SmtRecording shared = smt_recording_between(overlap->sparse, overlap->first, overlap->last);
+    SmtRecording around = widened(overlap->dense, overlap);
+
+    if (count_own_fixes(shared, around) == 0 ||
+        count_own_fixes(around, widened(overlap->sparse, overlap)) < MIN_OWN_FIXES)
+        return true;
+
+    bool ok = start_path(&overlap->path, around);
+
+    overlap->speed = SPEED_MARGIN * fmax(top_speed(shared), top_speed(around));
+    for (size_t first = 0, end = 0, next = 0; ok && first < shared.count; first = ++end) {
+        while (end < shared.count && !holds(around, &next, &shared.fixes[end]) &&
+               !is_near_path(&shared.fixes[end], &overlap->path))
+            end++;
+        settle_run(overlap, shared, first, end);
+    }
+    smt_array_free(&overlap->path);
+    return ok;
 }
 
 /* Compares two recordings without gaps, in the time that they share. */
@@ -200,24 +341,29 @@ static bool compare_stretches(SmtHost *host, SmtRecording older, SmtRecording ne
     int64_t first = SMT_MAX(older.fixes->time, newer.fixes->time);
     int64_t last = SMT_MIN(older.fixes[older.count - 1].time, newer.fixes[newer.count - 1].time);
 
-    if (first >= last)
+    if (first > last)
         return true;
 
     SmtRecording old_part = smt_recording_between(older, first, last);
     SmtRecording new_part = smt_recording_between(newer, first, last);
-    if (count_own_fixes(old_part, new_part) < MIN_OWN_FIXES ||
+
+    /* A lone fix shares no time in which to count, and is the sparser recording. */
+    bool is_denser = older.count == 1 || new_part.count > old_part.count + old_part.count / 4 + 1;
+    Overlap overlap = {is_denser ? newer : older, is_denser ? older : newer, is_denser, first, last,
+                       .path.host = host};
+    if (!mark_conflicts(&overlap))
+        return false;
+    if (first == last || count_own_fixes(old_part, new_part) < MIN_OWN_FIXES ||
         count_own_fixes(new_part, old_part) < MIN_OWN_FIXES)
         return true;
 
-    /* Two different movements are both kept, since an older fix is erased only for a repeat. */
-    if (moves_much_less(old_part, new_part))
+    /* A movement is no echo of a denser stay. */
+    if (!is_denser && moves_much_less(old_part, new_part))
         return true;
 
-    bool newer_wins = new_part.count > old_part.count + old_part.count / 4 + 1 &&
-                      !moves_much_less(new_part, old_part);
-
     /* A clock that is off puts some echoes just outside the shared time. */
-    return flag_echoes(
+    bool newer_wins = is_denser && !moves_much_less(new_part, old_part);
+    return mark_echoes(
         host,
         smt_recording_between(newer_wins ? newer : older, first - ECHO_TIME, last + ECHO_TIME),
         smt_recording_between(newer_wins ? older : newer, first - ECHO_TIME / 2,
@@ -258,13 +404,15 @@ bool smt_find_echoes(SmtHost *host, SmtRecording older, SmtRecording newer)
     return true;
 }
 
-void smt_remove_echoes(SmtFixArray *fixes, const bool *is_echo)
+void smt_remove_marked(SmtFixArray *fixes, const uint8_t *marks, SmtLeftOut *counts)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < fixes->count; i++) {
-        if (!is_echo[i])
+        if (marks[i] == SMT_KEPT)
             fixes->items[kept++] = fixes->items[i];
+        counts->echoes += marks[i] == SMT_ECHO;
+        counts->conflicts += marks[i] == SMT_CONFLICT;
     }
     fixes->count = kept;
 }

@@ -200,6 +200,11 @@ bool smt_merge_fixes(const SmtFixArray *a, const SmtFixArray *b, SmtFixArray *me
     return ok && order_merged(a, b, merged);
 }
 
+bool smt_append_fix(void *fixes, const SmtFix *fix)
+{
+    return smt_array_push((SmtFixArray *)fixes, *fix);
+}
+
 /* Settles the ties of a stream's first time, and sets stream->before to the last of them. */
 typedef bool (*Settle)(SmtOrderStream *stream, SmtTies ties);
 

@@ -30,6 +30,9 @@ bool smt_merge_fixes(const SmtFixArray *a, const SmtFixArray *b, SmtFixArray *me
 
 typedef bool (*SmtTakeFix)(void *context, const SmtFix *fix);
 
+/* An SmtTakeFix that appends to an SmtFixArray. */
+bool smt_append_fix(void *fixes, const SmtFix *fix);
+
 /*
  * Passes fixes on to "take", holding back those of at most two times. Initialise it as
  * {take, context, {.host = host}}, and use it either as an orderer or as a keeper.

@@ -11,7 +11,7 @@ REQUIRED_FLAGS += -fno-PIC
 
 # These files of formats/ must not call libcsv, Expat, YAJL or libarchive in code that the page uses.
 SOURCES = $(LIBRARY_SOURCES) $(wildcard web/wasm/*.c) \
-	$(patsubst %,formats/%.c,columns devices json_fields json_google json_records \
+	$(patsubst %,formats/%.c,columns devices fit json_fields json_google json_records \
 		json_vehicles kml reading repeats timeline times values xml_points)
 OBJECTS = $(SOURCES:%.c=$(BUILD)/%.o)
 

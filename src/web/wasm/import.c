@@ -1,13 +1,14 @@
 /*
- * Imports one XML or JSON file from the tokens that worker/files.ts finds in it. The fixes are
- * collected in memory and stored at the end, so that the phone can answer questions meanwhile, and
- * a file that fails adds nothing.
+ * Imports a FIT file, or an XML or JSON file from the tokens that worker/files.ts finds in it. The
+ * fixes are collected in memory and stored at the end, so that the phone can answer questions
+ * meanwhile, and a file that fails adds nothing.
  */
 #include <stdlib.h>
 
 #include "agent/store/store.h"
 #include "core/trace/trace.h"
 #include "embed/internal.h"
+#include "formats/format.h"
 #include "formats/json_records.h"
 #include "formats/xml_points.h"
 
@@ -33,6 +34,7 @@ bool import_open(Import *import, char bracket);
 void import_key(Import *import, const char *key);
 bool import_value(Import *import, const char *text);
 bool import_close(Import *import);
+bool import_fit(Import *import, void *bytes, size_t size);
 bool import_finish(Import *import);
 void import_free(Import *import);
 #pragma GCC visibility pop
@@ -80,7 +82,7 @@ static void keep_warning(const SmtReading *reading, const char *consequence)
 
 Import *import_new(Smarttrace *agent, double now)
 {
-    SmtHost *host = smt_agent_host(agent);
+    SmtHost *host = &agent->host;
     Import *import = smt_allocate(host, 1, sizeof *import);
 
     if (!import)
@@ -142,10 +144,22 @@ bool import_close(Import *import)
     return import->json.nesting.depth == 0 || smt_json_close(&import->json);
 }
 
+bool import_fit(Import *import, void *bytes, size_t size)
+{
+    FILE *stream = fmemopen(bytes, size, "rb");
+
+    if (!stream)
+        return smt_fail(import->reading.host, SMT_ERROR_LIMIT, NULL, "out of memory");
+
+    bool ok = smt_read_fit(&import->reading, stream);
+    fclose(stream);
+    return ok;
+}
+
 /*
- * Stores the fixes. The result's first row has the numbers of new fixes and of fixes read, the
- * second has the number of bad points and the first problem, and the third has the notes. Each
- * further row has a number of skipped points and the reason.
+ * Stores the fixes. The result's first row is that of smarttrace_add_fixes and the number of fixes
+ * read, the second has the number of bad points and the first problem, and the third has the notes.
+ * Each further row has a number of skipped points and the reason.
  */
 bool import_finish(Import *import)
 {

@@ -7,6 +7,7 @@ import type { Core } from "./core";
 import { emit } from "./events";
 
 const CHUNK_SIZE = 1 << 18;
+const MAX_FIT_MEGABYTES = 100;
 
 /** No number, time or key is longer than this. The C readers truncate values at the same length. */
 const LONGEST_VALUE = 256;
@@ -103,8 +104,24 @@ function ownTracksReader(core: Core, reading: number): Reader {
   };
 }
 
+/** The C reader takes a FIT file whole. A day of riding has a few megabytes. */
+function fitReader(core: Core, reading: number, size: number): Reader {
+  if (size > MAX_FIT_MEGABYTES * 1e6) throw new Error(`a FIT file may have at most ${String(MAX_FIT_MEGABYTES)} MB`);
+  const whole = new Uint8Array(size);
+  let filled = 0;
+
+  return {
+    write(bytes) {
+      whole.set(bytes, filled);
+      filled += bytes.length;
+    },
+    end: () => { core.check("import_fit", reading, whole, size); },
+  };
+}
+
 /** Gives the reader and the size of the leading white space, which XML does not allow. */
-async function chooseReader(file: File): Promise<[typeof xmlReader, number]> {
+async function chooseReader(file: File): Promise<[typeof fitReader, number]> {
+  if (await file.slice(8, 12).text() === ".FIT") return [fitReader, 0];
   const head = new TextDecoder("utf-8", { ignoreBOM: true }).decode(await file.slice(0, 4096).arrayBuffer());
   const text = head.trimStart();
   const lead = new Blob([head.slice(0, head.length - text.length)]).size;
@@ -113,21 +130,28 @@ async function chooseReader(file: File): Promise<[typeof xmlReader, number]> {
   if (/^[[{]/.test(text) || text.charCodeAt(0) === RECORD_SEPARATOR) return [jsonReader, lead];
   if (text.includes("\t{") && text.includes('"_type"')) return [ownTracksReader, lead];
   if (text.startsWith("PK")) throw new Error("it is a zip. Unpack it, and load the file inside");
-  throw new Error(text ? "it is not a GPX, TCX, KML or Google Timeline file in UTF-8" : "it is empty");
+  throw new Error(text ? "it is not a FIT file, or a GPX, TCX, KML or Google Timeline file in UTF-8" : "it is empty");
 }
 
 function report(rows: string[][]): string {
-  const [[added, read] = [], [bad, problem] = [], notes = [], ...omissions] = rows;
+  const [counts = [], [bad, problem] = [], notes = [], ...omissions] = rows;
+  const [added = 0, echoes = 0, conflicts = 0, thinned = 0, displaced = 0, read = 0] = counts.map(Number);
+  const fixes = (many: number): string => count(many, "fix", "fixes");
   const skipped = omissions.filter(([points]) => points !== "0")
     .map(([points, cause = ""]) => `${count(Number(points), "point")} ${cause}`);
   if (bad !== "0") skipped.push(`${count(Number(bad), "bad point")} (${problem ?? ""})`);
 
   const skips = skipped.length > 0 ? `Skipped ${skipped.join(", ")}` : "";
-  const known = Number(read) - Number(added);
+  const known = read - added - echoes - conflicts;
   const remarks = [skips, ...notes.map((note) => note.charAt(0).toUpperCase() + note.slice(1))].filter(Boolean);
-  if (read === "0") throw new Error(["it holds no position with a time", ...remarks].join(". "));
-  return [`Added ${count(Number(added), "fix", "fixes")}`,
-    known > 0 && `${count(known, "was", "were")} there already`, ...remarks].filter(Boolean).join(". ") + ".";
+  if (read === 0) throw new Error(["it holds no position with a time", ...remarks].join(". "));
+  return [`Added ${fixes(added)}`,
+    known > 0 && `${count(known, "was", "were")} there already`,
+    echoes > 0 && `Left out ${fixes(echoes)} of trips that you have in as much detail`,
+    conflicts > 0 && `Left out ${fixes(conflicts)} at times when your trips have you elsewhere`,
+    thinned > 0 && `Replaced ${fixes(thinned)} of trips that this file has in more detail`,
+    displaced > 0 && `Replaced ${fixes(displaced)} at times when this file has you travelling elsewhere`,
+    ...remarks].filter(Boolean).join(". ") + ".";
 }
 
 /** Adds all of a file's fixes or none, and says what it did. */
@@ -137,7 +161,7 @@ export async function loadFile(core: Core, file: File, isWanted: () => boolean):
   try {
     if (!reading) throw new Error(core.error);
     const [makeReader, lead] = await chooseReader(file);
-    const reader = makeReader(core, reading);
+    const reader = makeReader(core, reading, file.size);
     for (let at = lead; at < file.size; at += CHUNK_SIZE) {
       const chunk = await file.slice(at, at + CHUNK_SIZE).arrayBuffer();
       if (!isWanted()) throw new Error("the phone was erased");

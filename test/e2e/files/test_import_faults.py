@@ -53,13 +53,18 @@ def contents(folder):
                     for table in ("device", "settings", "pages")}
 
 
+def bursts(hours, second, length):
+    """Files whose times overlapped would be two devices, since their positions are random."""
+    return [3600 * hour + second + i for hour in hours for i in range(length)]
+
+
 class Import:
     """Two files that rewrite the pages of a store and add more, beyond what SQLite caches."""
 
     def __init__(self, folder):
-        old = write_fixes(folder / "old.csv", range(0, 40_000, 2))
-        self.files = [write_fixes(folder / "between.csv", range(1, 40_000, 4)),
-                      write_fixes(folder / "after.csv", range(40_000, 70_000))]
+        old = write_fixes(folder / "old.csv", bursts(range(200), 0, 100))
+        self.files = [write_fixes(folder / "between.csv", bursts(range(200), 1800, 50)),
+                      write_fixes(folder / "after.csv", bursts([200], 0, 30_000))]
         assert add(folder, old).returncode == 0
         self.original, self.before = (folder / STORE).read_bytes(), contents(folder)
         assert add(folder, *self.files).returncode == 0

@@ -3,6 +3,7 @@
 import json
 
 from support import exports, timelines
+from support.fit import LAT, LON, TIME, define, fit, point
 from support.timelines import activity, north, path, record, ride
 from support.walks import fixes_in
 
@@ -53,3 +54,20 @@ def test_the_rider_is_told_what_was_left_out_of_each_export(phone, tmp_path):
     assert fixes_in(phone.export()) == [
         *MINUTES, *on_day(1, MINUTES), *on_day(2, [north(0, 0), north(500, 0.5), north(1000, 1)]),
         *on_day(3, MINUTES[1:]), *on_day(4, MINUTES), *on_day(5, MINUTES)]
+
+
+def test_the_rider_is_told_which_of_two_recordings_is_kept(phone, tmp_path):
+    def load(name, seconds, lag=0, lon=10):
+        fixes = [(1738569600 + at + lag, lon, 50 + at / 10000) for at in range(0, 1200, seconds)]
+        content = (fit(define(1, 20, [TIME, LAT, LON]), *map(point, fixes))
+                   if name.endswith(".fit") else exports.gpx(fixes).encode())
+        (tmp_path / name).write_bytes(content)
+        return phone.load(tmp_path / name)
+
+    assert load("a.gpx", 30, lag=7) == "Added 40 fixes."
+    assert load("watch.fit", 5) == (
+        "Added 240 fixes. Replaced 40 fixes of trips that this file has in more detail.")
+    assert load("b.gpx", 30, lag=7) == (
+        "Added 0 fixes. Left out 40 fixes of trips that you have in as much detail.")
+    assert load("c.gpx", 30, lon=11) == (
+        "Added 0 fixes. Left out 40 fixes at times when your trips have you elsewhere.")

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 
 import pytest
 
@@ -15,17 +14,19 @@ from support.walks import fixes_in, ranking, walk
 READ = [name for name in TEXTS if name.lower().endswith((".gpx", ".json", ".jsonl"))]
 
 
-def test_each_format_gives_the_fixes_that_the_command_reads(phone, tmp_path):
-    expected = []
-    for number, name in enumerate(READ):
-        # The files lie a kilometre apart, or they would count as recordings of one ride.
-        text = re.sub(r"(30\.?)2672", rf"\g<1>{number + 20}72", TEXTS[name])
-        (tmp_path / name).write_text("\ufeff" + text.lstrip("\ufeff").replace("\n", "\r\n"))
-        assert phone.load(tmp_path / name) == "Added 5 fixes.", name
-        expected += fixes_in(tmp_path / name)
-    assert sorted(fixes_in(phone.export())) == sorted(expected)
-    assert len(expected) == len(READ) * len(FIXES)
-    assert phone.load(phone.export()) == f"Added 0 fixes. {len(expected)} were there already."
+def test_each_format_gives_the_fixes_that_the_command_reads(phone, crowd, tmp_path):
+    for name in READ:
+        text = TEXTS[name].lstrip("\ufeff").replace("\n", "\r\n")
+        (tmp_path / name).write_text("\ufeff" + text)
+        assert phone.load(tmp_path / name) == f"Added {len(FIXES)} fixes.", name
+        exported = phone.export()
+        assert fixes_in(exported) == fixes_in(tmp_path / name)
+        assert phone.load(exported) == f"Added 0 fixes. {len(FIXES)} were there already."
+        phone.click("#to-settings")
+        phone.click("#erase")
+        phone.click("#confirm-yes")
+        phone.wait_for("#join-uninvited")
+        phone.join(crowd.link().line)
 
 
 def test_real_exports_give_the_fixes_that_the_command_reads(phone, data):
@@ -47,7 +48,7 @@ def test_bad_points_are_counted_and_cost_no_other(phone, gpx):
 
 LATER = walk(day=1)
 UNREADABLE = {
-    "photo.gpx": (bytes(range(255, -1, -1)) * 9, "not a GPX, TCX, KML or Google Timeline file"),
+    "photo.gpx": (bytes(range(255, -1, -1)) * 9, "not a FIT file, or a GPX, TCX, KML"),
     "empty.gpx": ("", "it is empty"),
     "takeout.zip": (zipped({"a.gpx": ""}), "Unpack it"),
     "map.svg": ("<svg/>", "the XML is <svg>, not GPX, TCX or KML"),
