@@ -54,6 +54,11 @@ static void print_summary(const SmtGtfsFeed *feed, const SmtGtfsPattern *pattern
     if (feed->flex_rows > 0)
         smt_print_error(NULL, "%llu stop time%s in on-demand zones (GTFS-Flex), which have no line",
                         SMT_COUNTED(feed->flex_rows, "s"));
+    if (feed->unlisted_trips > 0)
+        smt_print_error(
+            "Such a trip counts as running on one day, so its pattern may rank too low.",
+            "%llu trip%s with a service_id that no calendar lists",
+            SMT_COUNTED(feed->unlisted_trips, "s"));
     if (left_out > 0)
         smt_print_error(NULL, "%llu route%s left out, with no trip that has a shape or two stops",
                         SMT_COUNTED(left_out, "s"));

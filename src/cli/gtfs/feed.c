@@ -270,6 +270,7 @@ static uint32_t service_days(SmtGtfsFeed *feed, SmtText service)
 {
     const Service *found = index_find(&feed->services, service);
 
+    feed->unlisted_trips += !found && feed->services.records.count > 0;
     return found ? (uint32_t)SMT_MAX(found->days, 0) : 1;
 }
 

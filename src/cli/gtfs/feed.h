@@ -73,6 +73,7 @@ typedef struct {
     SmtGtfsIndex texts; /* one copy of each distinct name or headsign */
     SmtGtfsStopArray stop_list;
     uint64_t flex_rows; /* the rows of stop_times.txt that name an on-demand zone and no stop */
+    uint64_t unlisted_trips; /* trips whose service is in no calendar, if there is a calendar */
 } SmtGtfsFeed;
 
 /* Loads everything but the shapes' points. Free the feed even after a failure. */

@@ -119,6 +119,13 @@ def test_all_patterns_are_ranked_by_their_runs(db, save):
         ("Ring", 0, 1, 20, "ADBA", None), ("Ring", 0, 2, 10, "ABDA", None)]
 
 
+def test_a_service_that_no_calendar_lists_is_reported(save):
+    feed = make_feed()
+    feed["calendar_dates.txt"] = [["service_id", "date", "exception_type"], ["other", 20250203, 1]]
+    assert "with a service_id that no calendar lists" in gtfs(save(feed)).stderr
+    assert "no calendar" not in gtfs(save(make_feed())).stderr
+
+
 def test_without_direction_ids_the_way_back_is_kept(db, save):
     load(db, save(make_feed([((*f[:2], "", *f[3:]), *rest) for f, *rest in TRIPS])))
     assert [row[:5] for row in patterns(db)] == [
