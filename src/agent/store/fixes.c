@@ -6,6 +6,7 @@
 #include "agent/store/internal.h"
 #include "core/trace/builder.h"
 #include "core/trace/order.h"
+#include "core/trace/parked.h"
 
 #define PAGE_FIXES 4096
 
@@ -254,8 +255,8 @@ static bool compare_with_pages(SmtStore *store, SmtRecording batch, SmtFixArray 
     int64_t last = held->items[count - 1].time;
     uint8_t *marks = smt_allocate(store->host, count, 1);
     bool ok = marks && smt_find_echoes(store->host, (SmtRecording){held->items, count, marks},
-                                       smt_recording_between(batch, first - SMT_DEFAULT_MAX_GAP,
-                                                             last + SMT_DEFAULT_MAX_GAP));
+                                       smt_recording_between(batch, first - SMT_PARKED_CONTEXT,
+                                                             last + SMT_PARKED_CONTEXT));
 
     if (ok)
         smt_remove_marked(held, marks, &store->losses.erased);

@@ -21,8 +21,7 @@ struct SmtHeldDevice {
     size_t row_count;
     SmtFix previous;
 
-    /* Only a device whose file reaches into the period of its earlier files is looked at closely.
-     */
+    /* A device is looked at closely only if a file reaches into its earlier files' period. */
     uint64_t file;
     Period in_file;
     Period earlier;

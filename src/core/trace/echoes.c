@@ -4,6 +4,7 @@
 
 #include "core/geo/sphere.h"
 #include "core/trace/order.h"
+#include "core/trace/parked.h"
 #include "core/trace/trace.h"
 
 /* An echo lies this near to the other source's path, in metres and in milliseconds. */
@@ -23,11 +24,13 @@
 #define MIN_GROWTH 0.01
 #define MIN_GROWTH_METRES 20
 
-/* Fixes of the same source stray from a path at most this many times as far as its own do. */
-#define MAX_STRAY 2
+/* A step of one recording is a hole in it if the other has this many times of its own there. */
+#define HOLE_TIMES 4
 
-/* Speeds are measured over at least this many milliseconds, which evens out noise and coarse times.
- */
+/* Echoes are also looked for in parts with this many fixes, so that a ride cannot hide a walk's. */
+#define PART_FIXES 32
+
+/* Speeds are measured over this many milliseconds, which evens out noise and coarse times. */
 #define SPEED_TIME 60000
 
 /* Between its fixes, a device may go this many times as fast as it was seen to, or as a walker. */
@@ -60,8 +63,10 @@ static SmtRecording part_of(SmtRecording whole, size_t first, size_t end)
 
 SmtRecording smt_recording_between(SmtRecording whole, int64_t first, int64_t last)
 {
-    return part_of(whole, first_fix_from(whole.fixes, whole.count, first),
-                   first_fix_from(whole.fixes, whole.count, last + 1));
+    size_t start = first_fix_from(whole.fixes, whole.count, first);
+    size_t end = first_fix_from(whole.fixes, whole.count, last + 1);
+
+    return part_of(whole, start, SMT_MAX(start, end));
 }
 
 /* Returns whether a recording holds a fix. Calls share *next, and give their fixes in order. */
@@ -122,7 +127,7 @@ static double metres_off(const SmtFix *fix, const SmtFix *from, const SmtFix *to
 
 /*
  * Returns whether fixes could be further samples from the path's own source: most have new times,
- * and they stray from the path about as far as its own fixes stray from their neighbours.
+ * and they stray from the path less than its own fixes stray from their neighbours.
  */
 static bool fills_in(const SmtFixArray *fixes, const SmtFixArray *path)
 {
@@ -143,8 +148,8 @@ static bool fills_in(const SmtFixArray *fixes, const SmtFixArray *path)
         same_times += known[next].time == fixes->items[i].time;
         metres += metres_off(&fixes->items[i], &known[next - 1], &known[next]);
     }
-    return 2 * same_times < within &&
-           metres * (double)path->count < MAX_STRAY * own_metres * (double)within;
+    return within == 0 ||
+           (2 * same_times < within && metres * (double)path->count < own_metres * (double)within);
 }
 
 /* Adds fixes to a path, puts it into a trace's order, and measures it. */
@@ -167,7 +172,37 @@ static bool start_path(SmtFixArray *path, SmtRecording recording)
     return !path->failed && smt_order_fixes(path->host, path->items, path->count);
 }
 
-static bool mark_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
+/* Returns whether a step of the path is a hole in it, which the sparse recording fills. */
+static bool is_hole(const SmtFix *step, SmtRecording sparse)
+{
+    int64_t time = step->time;
+
+    for (int i = 0; i < HOLE_TIMES; i++) {
+        size_t later = first_fix_from(sparse.fixes, sparse.count, time + 1);
+
+        if (later == sparse.count || (time = sparse.fixes[later].time) >= step[1].time)
+            return false;
+    }
+    return true;
+}
+
+/* Returns whether the path already tells where the device was at a sparse fix's time. */
+static bool is_covered(const SmtFix *fix, SmtRecording sparse, const SmtFixArray *path)
+{
+    size_t next = first_fix_from(path->items, path->count, fix->time);
+
+    if (next == 0 || next == path->count)
+        return is_near_path(fix, path);
+
+    const SmtFix *step = &path->items[next - 1];
+    if (step[1].time != fix->time && is_hole(step, sparse))
+        return false;
+    return step[1].time - step->time <= ECHO_TIME || is_near_path(fix, path);
+}
+
+/* Looks for echoes in a part of the sparse recording. */
+static bool mark_echoes_in(SmtHost *host, SmtRecording dense, SmtRecording whole,
+                           SmtRecording sparse)
 {
     SmtFixArray path = {.host = host};
     SmtFixArray near = {.host = host};
@@ -180,11 +215,18 @@ static bool mark_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
         const SmtFix *fix = &sparse.fixes[i];
 
         if (sparse.marks[i] == SMT_KEPT && !holds(dense, &next, fix))
-            ok = smt_array_push(is_near_path(fix, &path) ? &near : &far, *fix);
+            ok = smt_array_push(is_covered(fix, whole, &path) ? &near : &far, *fix);
     }
-    if (ok && near.count > 0 && !fills_in(&near, &path))
-        ok = extend_path(&path, far.items, far.count, &without) &&
-             extend_path(&path, near.items, near.count, &with);
+    if (ok && near.count > 0 && !fills_in(&near, &path)) {
+        /* Fixes beyond the path's ends lengthen it in any case, and so prove nothing. */
+        size_t first = first_fix_from(near.items, near.count, path.items->time);
+        size_t end = first_fix_from(near.items, near.count, path.items[path.count - 1].time + 1);
+
+        ok = smt_array_append(&far, near.items, first) &&
+             smt_array_append(&far, near.items + end, near.count - end) &&
+             extend_path(&path, far.items, far.count, &without) &&
+             extend_path(&path, near.items + first, end - first, &with);
+    }
     if (ok && with > without * (1 + MIN_GROWTH) + MIN_GROWTH_METRES) {
         SmtRecording echoes = {near.items, near.count, NULL};
 
@@ -199,15 +241,38 @@ static bool mark_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
     return ok;
 }
 
-/* Returns the greatest distance of a recording's fixes from its first. */
+static bool mark_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
+{
+    size_t parts = sparse.count / PART_FIXES;
+    bool ok = mark_echoes_in(host, dense, sparse, sparse);
+
+    for (size_t i = 0; ok && parts > 1 && i < parts; i++) {
+        SmtRecording part =
+            part_of(sparse, i * PART_FIXES, i + 1 < parts ? (i + 1) * PART_FIXES : sparse.count);
+        SmtRecording around =
+            smt_recording_between(dense, part.fixes->time - ECHO_TIME / 4,
+                                  part.fixes[part.count - 1].time + ECHO_TIME / 4);
+
+        if (memchr(part.marks, SMT_KEPT, part.count))
+            ok = mark_echoes_in(host, around, sparse, part);
+    }
+    return ok;
+}
+
+/* Returns how far a recording gets from its start. It takes two fixes in a row to get anywhere. */
 static double range_of(SmtRecording recording)
 {
+    const SmtFix *fixes = recording.fixes;
     double metres = 0;
 
-    for (size_t i = 1; i < recording.count; i++) {
-        double away = smt_step_metres(recording.fixes, &recording.fixes[i]);
+    if (recording.count < 4)
+        return smt_path_metres(fixes, recording.count);
+    for (size_t i = 2; i + 1 < recording.count; i++) {
+        double away = INFINITY;
 
-        metres = SMT_MAX(metres, away);
+        for (size_t pair = 0; pair < 4; pair++)
+            away = fmin(away, smt_step_metres(&fixes[pair / 2], &fixes[i + pair % 2]));
+        metres = fmax(metres, away);
     }
     return metres;
 }
@@ -254,8 +319,7 @@ static SmtRecording widened(SmtRecording whole, const Overlap *overlap)
                                  overlap->last + SMT_DEFAULT_MAX_GAP);
 }
 
-/* Returns whether the dense recording's device cannot have been at a fix, between two of its own.
- */
+/* Returns whether the dense recording's device cannot have got to a fix between its own. */
 static bool is_out_of_reach(const Overlap *overlap, const SmtFix *fix)
 {
     const SmtFix *path = overlap->path.items;
@@ -285,8 +349,7 @@ static void settle_run(const Overlap *overlap, SmtRecording shared, size_t first
     if (unreachable == 0)
         return;
 
-    /* Where the two do not meet again, a gap keeps the loser's next fixes out of the winner's trip.
-     */
+    /* If the two do not meet again, a gap keeps the loser out of the winner's trip. */
     int64_t from = first > 0 ? run.fixes[-1].time + 1 : overlap->first - SMT_DEFAULT_MAX_GAP;
     int64_t to =
         end < shared.count ? shared.fixes[end].time - 1 : overlap->last + SMT_DEFAULT_MAX_GAP;
@@ -386,11 +449,8 @@ static SmtRecording next_stretch(SmtRecording whole, SmtRecording stretch)
     return stretch_from(whole, (size_t)(stretch.fixes - whole.fixes) + stretch.count);
 }
 
-bool smt_find_echoes(SmtHost *host, SmtRecording older, SmtRecording newer)
+static bool compare_recordings(SmtHost *host, SmtRecording older, SmtRecording newer)
 {
-    if (older.count == 0 || newer.count == 0)
-        return true;
-
     SmtRecording a = stretch_from(older, 0);
     SmtRecording b = stretch_from(newer, 0);
     while (a.count > 0 && b.count > 0) {
@@ -402,6 +462,50 @@ bool smt_find_echoes(SmtHost *host, SmtRecording older, SmtRecording newer)
             b = next_stretch(newer, b);
     }
     return true;
+}
+
+/* Makes a recording of the unmarked fixes. They are copied to "kept" only if there are conflicts.
+ */
+static bool without_marked(SmtRecording whole, SmtFixArray *kept, SmtRecording *rest)
+{
+    *rest = whole;
+    if (!memchr(whole.marks, SMT_CONFLICT, whole.count))
+        return true;
+    if (!smt_array_append(kept, whole.fixes, whole.count))
+        return false;
+    smt_remove_marked(kept, whole.marks, &(SmtLeftOut){0});
+    *rest = (SmtRecording){kept->items, kept->count, smt_allocate(kept->host, whole.count, 1)};
+    return rest->marks;
+}
+
+/* Passes on the marks that the unmarked fixes have got, and frees their copy. */
+static void take_marks(SmtRecording whole, SmtFixArray *kept, SmtRecording rest)
+{
+    if (rest.marks && rest.marks != whole.marks) {
+        for (size_t i = 0, next = 0; i < whole.count; i++) {
+            if (whole.marks[i] == SMT_KEPT)
+                whole.marks[i] = rest.marks[next++];
+        }
+        smt_free(kept->host, rest.marks);
+    }
+    smt_array_free(kept);
+}
+
+bool smt_find_echoes(SmtHost *host, SmtRecording older, SmtRecording newer)
+{
+    SmtFixArray old_kept = {.host = host}, new_kept = {.host = host};
+    SmtRecording old_rest = older, new_rest = newer;
+
+    if (older.count == 0 || newer.count == 0)
+        return true;
+    smt_mark_parked(older, newer);
+
+    bool ok = without_marked(older, &old_kept, &old_rest) &&
+              without_marked(newer, &new_kept, &new_rest) &&
+              compare_recordings(host, old_rest, new_rest);
+    take_marks(older, &old_kept, old_rest);
+    take_marks(newer, &new_kept, new_rest);
+    return ok;
 }
 
 void smt_remove_marked(SmtFixArray *fixes, const uint8_t *marks, SmtLeftOut *counts)

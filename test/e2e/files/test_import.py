@@ -175,7 +175,7 @@ def test_import_does_not_wait_for_a_reader(phone):
 
 
 def test_simultaneous_imports_into_a_new_store_all_land(phone):
-    files = [phone.file(f"{i}.csv", range(i, 30000, 6)) for i in range(6)]
+    files = [phone.file(f"{i}.csv", range(5000 * i, 5000 * (i + 1))) for i in range(6)]
     processes = [phone.start(file) for file in files]
     assert [process.communicate(timeout=PATIENCE)[1] for process in processes] == [""] * 6
     assert phone.count() == 30000

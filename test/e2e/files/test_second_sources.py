@@ -91,3 +91,55 @@ def test_import_says_when_files_may_be_of_two_people(tmp_path, names, people):
         write(tmp_path / name, "time,lon,lat\n%d,10,50\n" % (START + 86400 * day))
     said = smarttrace("import", *names, "--store", "phone.db", cwd=tmp_path).stderr
     assert ('"al" and "bo" both go into the store' in said) if people else said == ""
+
+
+def at_metres(second, east, north=0):
+    return (START + second, round(10 + east / 71475, 7), round(50 + north / 111195, 7))
+
+
+def check_both_ways(folder, phone, other):
+    """Reads the files in either order, by convert and by import, and gives the fixes each keeps."""
+    for order, recordings in enumerate([(phone, other), (other, phone)]):
+        place = folder / str(order)
+        place.mkdir()
+        imported(place, *recordings)
+        assert f"; {len(phone)} already there" in imported(place, phone)
+        for name, rows in zip("ab", recordings):
+            write(place / "files" / "me" / f"{name}.csv", table(me=rows))
+        kept = sorted(fixes_of(smarttrace("convert", place / "files")))
+        assert set(shown(phone)) <= set(kept) and len(set(kept)) == len(kept)
+        yield kept
+
+
+@pytest.mark.parametrize("every", [7, 300, 1800])
+@pytest.mark.parametrize("glitch", [False, True])
+def test_a_tablet_at_home_takes_nothing_from_a_day_and_adds_no_ride(tmp_path, every, glitch):
+    phone = [at_metres(second, 0, 5 * second) for second in range(0, 900, 5)]
+    phone += [at_metres(second, 0, 4500) for second in range(1800, 20000, 900)]
+    tablet = [at_metres(second, 0) for second in range(-6179, 30000, every)]
+    if glitch:
+        tablet = sorted(tablet + [at_metres(502, 3000)])
+    for kept in check_both_ways(tmp_path, phone, tablet):
+        near = {fix for fix in tablet if START + 100 < fix[0] < START + 20000 and any(
+            abs(fix[0] - other[0]) <= 600 for other in phone)}
+        assert near and not set(shown(sorted(near))) & set(kept)
+
+
+@pytest.mark.parametrize("piece", [20, 300])
+def test_one_recording_in_two_files_loses_nothing(tmp_path, piece):
+    ride = [at_metres(second, 300 * math.sin(second / 100), second) for second in range(3000)]
+    parts = [[fix for fix in ride if (fix[0] - START) // piece % 2 == side] for side in (0, 1)]
+    for kept in check_both_ways(tmp_path, *parts):
+        assert kept == shown(ride)
+
+
+def test_a_fast_ride_does_not_hide_the_zigzag_of_the_walk_after_it(tmp_path):
+    def recording(seconds, east):
+        return [at_metres(at, east + (2000 * math.sin(at / 60) if at < 1885 else 0),
+                          25 * min(at, 1885) + 1.2 * max(at - 1885, 0)) for at in seconds]
+
+    phone = recording(range(0, 3000, 10), 0)
+    write(tmp_path / "me" / "a.csv", table(me=phone))
+    write(tmp_path / "me" / "b.csv", table(me=recording(range(5, 3000, 10), 20)))
+    walk = shown([fix for fix in phone if fix[0] > START + 2300])
+    assert fixes_of(smarttrace("convert", tmp_path))[-len(walk):] == walk
