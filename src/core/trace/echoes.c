@@ -40,35 +40,6 @@
 /* Fewer fixes than this that are out of reach may be bad positions, and need not be a journey. */
 #define MIN_JOURNEY_FIXES 3
 
-/* Returns the index of the first of some fixes, sorted by time, that is not before a time. */
-static size_t first_fix_from(const SmtFix *fixes, size_t count, int64_t time)
-{
-    size_t low = 0;
-
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-
-        if (fixes[middle].time < time)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
-static SmtRecording part_of(SmtRecording whole, size_t first, size_t end)
-{
-    return (SmtRecording){whole.fixes + first, end - first, whole.marks + first};
-}
-
-SmtRecording smt_recording_between(SmtRecording whole, int64_t first, int64_t last)
-{
-    size_t start = first_fix_from(whole.fixes, whole.count, first);
-    size_t end = first_fix_from(whole.fixes, whole.count, last + 1);
-
-    return part_of(whole, start, SMT_MAX(start, end));
-}
-
 /* Returns whether a recording holds a fix. Calls share *next, and give their fixes in order. */
 static bool holds(SmtRecording recording, size_t *next, const SmtFix *fix)
 {
@@ -104,8 +75,8 @@ static bool is_near_step(const SmtFix *fix, double ratio, const SmtFix *from, co
 /* The path is in a trace's order. */
 static bool is_near_path(const SmtFix *fix, const SmtFixArray *path)
 {
-    size_t first = first_fix_from(path->items, path->count, fix->time - ECHO_TIME);
-    size_t end = first_fix_from(path->items, path->count, fix->time + ECHO_TIME + 1);
+    size_t first = smt_first_fix_from(path->items, path->count, fix->time - ECHO_TIME);
+    size_t end = smt_first_fix_from(path->items, path->count, fix->time + ECHO_TIME + 1);
     size_t stride = (end - first) / MAX_STEPS + 1;
     double ratio = smt_widest_ratio((SmtBox){.south = fix->lat, .north = fix->lat});
 
@@ -140,7 +111,7 @@ static bool fills_in(const SmtFixArray *fixes, const SmtFixArray *path)
     for (size_t i = 1; i + 1 < path->count; i++)
         own_metres += metres_off(&known[i], &known[i - 1], &known[i + 1]);
     for (size_t i = 0; i < fixes->count; i++) {
-        size_t next = first_fix_from(known, path->count, fixes->items[i].time);
+        size_t next = smt_first_fix_from(known, path->count, fixes->items[i].time);
 
         if (next == 0 || next == path->count)
             continue;
@@ -178,7 +149,7 @@ static bool is_hole(const SmtFix *step, SmtRecording sparse)
     int64_t time = step->time;
 
     for (int i = 0; i < HOLE_TIMES; i++) {
-        size_t later = first_fix_from(sparse.fixes, sparse.count, time + 1);
+        size_t later = smt_first_fix_from(sparse.fixes, sparse.count, time + 1);
 
         if (later == sparse.count || (time = sparse.fixes[later].time) >= step[1].time)
             return false;
@@ -189,7 +160,7 @@ static bool is_hole(const SmtFix *step, SmtRecording sparse)
 /* Returns whether the path already tells where the device was at a sparse fix's time. */
 static bool is_covered(const SmtFix *fix, SmtRecording sparse, const SmtFixArray *path)
 {
-    size_t next = first_fix_from(path->items, path->count, fix->time);
+    size_t next = smt_first_fix_from(path->items, path->count, fix->time);
 
     if (next == 0 || next == path->count)
         return is_near_path(fix, path);
@@ -219,8 +190,9 @@ static bool mark_echoes_in(SmtHost *host, SmtRecording dense, SmtRecording whole
     }
     if (ok && near.count > 0 && !fills_in(&near, &path)) {
         /* Fixes beyond the path's ends lengthen it in any case, and so prove nothing. */
-        size_t first = first_fix_from(near.items, near.count, path.items->time);
-        size_t end = first_fix_from(near.items, near.count, path.items[path.count - 1].time + 1);
+        size_t first = smt_first_fix_from(near.items, near.count, path.items->time);
+        size_t end =
+            smt_first_fix_from(near.items, near.count, path.items[path.count - 1].time + 1);
 
         ok = smt_array_append(&far, near.items, first) &&
              smt_array_append(&far, near.items + end, near.count - end) &&
@@ -247,8 +219,8 @@ static bool mark_echoes(SmtHost *host, SmtRecording dense, SmtRecording sparse)
     bool ok = mark_echoes_in(host, dense, sparse, sparse);
 
     for (size_t i = 0; ok && parts > 1 && i < parts; i++) {
-        SmtRecording part =
-            part_of(sparse, i * PART_FIXES, i + 1 < parts ? (i + 1) * PART_FIXES : sparse.count);
+        SmtRecording part = smt_recording_part(sparse, i * PART_FIXES,
+                                               i + 1 < parts ? (i + 1) * PART_FIXES : sparse.count);
         SmtRecording around =
             smt_recording_between(dense, part.fixes->time - ECHO_TIME / 4,
                                   part.fixes[part.count - 1].time + ECHO_TIME / 4);
@@ -323,7 +295,7 @@ static SmtRecording widened(SmtRecording whole, const Overlap *overlap)
 static bool is_out_of_reach(const Overlap *overlap, const SmtFix *fix)
 {
     const SmtFix *path = overlap->path.items;
-    size_t next = first_fix_from(path, overlap->path.count, fix->time);
+    size_t next = smt_first_fix_from(path, overlap->path.count, fix->time);
 
     for (size_t i = next - (next > 0); i <= next && i < overlap->path.count; i++) {
         double time = (double)(i < next ? fix->time - path[i].time : path[i].time - fix->time);
@@ -341,7 +313,7 @@ static bool is_out_of_reach(const Overlap *overlap, const SmtFix *fix)
  */
 static void settle_run(const Overlap *overlap, SmtRecording shared, size_t first, size_t end)
 {
-    SmtRecording run = part_of(shared, first, end);
+    SmtRecording run = smt_recording_part(shared, first, end);
     size_t unreachable = 0;
 
     for (size_t i = 0; i < run.count; i++)
@@ -441,7 +413,7 @@ static SmtRecording stretch_from(SmtRecording whole, size_t first)
     while (end < whole.count &&
            whole.fixes[end].time - whole.fixes[end - 1].time <= SMT_DEFAULT_MAX_GAP)
         end++;
-    return part_of(whole, first, end);
+    return smt_recording_part(whole, first, end);
 }
 
 static SmtRecording next_stretch(SmtRecording whole, SmtRecording stretch)
@@ -506,17 +478,4 @@ bool smt_find_echoes(SmtHost *host, SmtRecording older, SmtRecording newer)
     take_marks(older, &old_kept, old_rest);
     take_marks(newer, &new_kept, new_rest);
     return ok;
-}
-
-void smt_remove_marked(SmtFixArray *fixes, const uint8_t *marks, SmtLeftOut *counts)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < fixes->count; i++) {
-        if (marks[i] == SMT_KEPT)
-            fixes->items[kept++] = fixes->items[i];
-        counts->echoes += marks[i] == SMT_ECHO;
-        counts->conflicts += marks[i] == SMT_CONFLICT;
-    }
-    fixes->count = kept;
 }

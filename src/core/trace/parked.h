@@ -5,7 +5,7 @@
 #ifndef SMT_PARKED_H
 #define SMT_PARKED_H
 
-#include "core/trace/echoes.h"
+#include "core/trace/recording.h"
 
 /* The six hours before and after a fix help to show whether its device was parked. */
 #define SMT_PARKED_CONTEXT INT64_C(21600000)
