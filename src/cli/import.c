@@ -54,7 +54,8 @@ static bool check_one_device(Import *import, const char *device)
                     (char *)first->data, device);
 }
 
-/* A name with four digits in a row is taken for a date or a serial number, and for nobody's name.
+/*
+ * A name with four digits in a row is taken for a date or a serial number, and for nobody's name.
  */
 static bool may_name_person(const char *name, size_t size)
 {

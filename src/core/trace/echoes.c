@@ -436,7 +436,8 @@ static bool compare_recordings(SmtHost *host, SmtRecording older, SmtRecording n
     return true;
 }
 
-/* Makes a recording of the unmarked fixes. They are copied to "kept" only if there are conflicts.
+/*
+ * Makes a recording of the unmarked fixes. They are copied to "kept" only if there are conflicts.
  */
 static bool without_marked(SmtRecording whole, SmtFixArray *kept, SmtRecording *rest)
 {

@@ -18,7 +18,8 @@ static bool are_apart(const SmtFix *a, const SmtFix *b)
     return smt_step_metres(a, b) > PLACE_METRES;
 }
 
-/* Returns a fix from the place that holds most of the fixes, if one does (Boyer and Moore's vote).
+/*
+ * Returns a fix from the place that holds most of the fixes, if one does (Boyer and Moore's vote).
  */
 static const SmtFix *main_place(SmtRecording recording)
 {

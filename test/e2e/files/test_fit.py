@@ -7,8 +7,7 @@ import pytest
 
 from support.converting import FIXES, GPX, column, fixes_of, shown, zipped
 from support.exports import iso
-from support.fit import (ACCURACY, EPOCH, LAT, LON, NO_POSITION, TIME, define, fit, point, position,
-                         with_checksum)
+from support.fit import (ACCURACY, EPOCH, LAT, LON, NO_POSITION, TIME, define, fit, point, position)
 
 
 def activity(fixes, order="<", **options):
