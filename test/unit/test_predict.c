@@ -343,8 +343,8 @@ static void radii_hold_new_ships_as_often_as_they_claim(void **state)
             held[0] += error <= smt_radius_of(&calibration, &prediction, 10 * MINUTE, 50).metres;
             held[1] += error <= smt_radius_of(&calibration, &prediction, 10 * MINUTE, 90).metres;
         }
-        assert_in_range(held[0], 420, 600);
-        assert_in_range(held[1], 850, 950);
+        assert_in_range(held[0], 480, 750);
+        assert_in_range(held[1], 880, 975);
         smt_training_set_free(&training_set);
         smt_trials_free(&trials);
     }
@@ -383,7 +383,7 @@ static void radii_hold_in_the_worst_period(void **state)
             held += smt_metres_apart(&prediction.fix, truth) <=
                     smt_radius_of(&calibration, &prediction, 10 * MINUTE, 80).metres;
         }
-        assert_in_range(held, 135, 185);
+        assert_in_range(held, 155, 192);
         smt_training_set_free(&training_set);
         smt_trials_free(&trials);
     }

@@ -21,10 +21,13 @@
 #define HOLDOUT_SHARE 0.1
 
 /*
- * Errors drift over time, so the trials are split into up to this many consecutive periods, and the
- * radius is the largest that any of them needs.
+ * Errors drift over time, so the trials are split into up to this many consecutive periods. The
+ * radius is the largest that any of them needs, or that the next one is likely to need.
  */
 #define PERIODS 4
+
+/* This share of the trials at either end of the training period may have wrong dates. */
+#define STRAY_SHARE 0.05
 
 static const int64_t horizons[SMT_TRIAL_HORIZONS] = {10000,   30000,   60000,    120000,
                                                      300000,  600000,  1200000,  1800000,
@@ -165,12 +168,15 @@ static int kind_of(const SmtPrediction *prediction)
     return 1 + (prediction->method == SMT_METHOD_HISTORY) + 2 * (prediction->speed >= TRAVEL_SPEED);
 }
 
-static void run_trial(const SmtTrialSample *sample, const SmtTrainingSet *training_set,
-                      ScoreArray scores[][SMT_TRIAL_HORIZONS])
+static int64_t time_of(const SmtTrialSample *sample)
 {
-    int64_t now = sample->recent.fixes[sample->recent.count - 1].time;
-    int64_t margin =
-        (int64_t)(HOLDOUT_SHARE * (double)(training_set->last_time - training_set->first_time));
+    return sample->recent.fixes[sample->recent.count - 1].time;
+}
+
+static void run_trial(const SmtTrialSample *sample, const SmtTrainingSet *training_set,
+                      int64_t margin, ScoreArray scores[][SMT_TRIAL_HORIZONS])
+{
+    int64_t now = time_of(sample);
     SmtForecast forecast;
 
     smt_start_forecast(&forecast, &sample->recent, training_set, sample->object_id,
@@ -197,16 +203,59 @@ static int compare_ratios(const void *a, const void *b)
     return SMT_COMPARE(((const Score *)a)->ratio, ((const Score *)b)->ratio);
 }
 
-static bool raise_to_quantiles(SmtHost *host, Score *scores, size_t count, double *factors)
+/* Measures the training period without its ends, so that a few wrong dates cannot stretch it. */
+static bool measure_period(const SmtTrials *trials, SmtHost *host, double *milliseconds)
 {
-    if (!smt_sort(host, scores, count, sizeof *scores, compare_ratios))
-        return false;
-    for (size_t i = 0; i < SMT_PERCENTS; i++) {
-        size_t rank = ((count + 1) * (SMT_MIN_PERCENT + i) + 99) / 100;
+    ScoreArray times = {.host = host};
 
-        factors[i] = fmax(factors[i], fmax(scores[rank - 1].ratio, 1e-6));
+    for (int moves = 0; moves < 2; moves++) {
+        for (size_t i = 0; i < trials->samples[moves].count; i++)
+            smt_array_push(&times, (Score){time_of(&trials->samples[moves].items[i]), 0});
     }
-    return true;
+
+    bool ok =
+        !times.failed && smt_sort(host, times.items, times.count, sizeof(Score), compare_times);
+    size_t strays = (size_t)(STRAY_SHARE * (double)times.count);
+    *milliseconds =
+        ok && times.count > 0
+            ? (double)(times.items[times.count - 1 - strays].time - times.items[strays].time) /
+                  (1 - 2 * STRAY_SHARE)
+            : 0;
+    smt_array_free(&times);
+    return ok;
+}
+
+static double quantile(const Score *sorted, size_t count, size_t percent)
+{
+    return fmax(sorted[((count + 1) * percent + 99) / 100 - 1].ratio, 1e-6);
+}
+
+static double largest_of(const double *factors, size_t periods)
+{
+    double largest = 0;
+
+    for (size_t i = 0; i < periods; i++)
+        largest = fmax(largest, factors[i]);
+    return largest;
+}
+
+/*
+ * Returns the largest of the periods' factors, or the upper prediction limit for one more period.
+ */
+static double allow_for_drift(const double *factors, size_t periods)
+{
+    /* Student's t at 0.975, by degrees of freedom. Two periods say too little of their spread. */
+    static const double t[PERIODS] = {0, 0, 4.303, 3.182};
+    double mean = 0, squares = 0, largest = largest_of(factors, periods);
+
+    for (size_t i = 0; i < periods; i++)
+        mean += factors[i] / (double)periods;
+    for (size_t i = 0; i < periods; i++)
+        squares += (factors[i] - mean) * (factors[i] - mean);
+    if (periods < 3)
+        return largest;
+    return fmax(largest, mean + t[periods - 1] * sqrt(squares / (double)(periods - 1) *
+                                                      (1 + 1 / (double)periods)));
 }
 
 static bool compute_quantiles(ScoreArray *buffer, double *factors)
@@ -214,25 +263,37 @@ static bool compute_quantiles(ScoreArray *buffer, double *factors)
     Score *scores = buffer->items;
     size_t count = buffer->count;
     size_t periods = SMT_MIN(count / MIN_TRIALS, PERIODS);
+    double by_period[SMT_PERCENTS][PERIODS];
 
     if (buffer->failed || periods == 0)
         return !buffer->failed;
+    if (!smt_sort(buffer->host, scores, count, sizeof *scores, compare_times))
+        return false;
+    for (size_t period = 0; period < periods; period++) {
+        size_t start = count * period / periods;
+        size_t size = count * (period + 1) / periods - start;
 
-    bool succeeded = smt_sort(buffer->host, scores, count, sizeof *scores, compare_times);
-    for (size_t i = 0; succeeded && i < periods; i++) {
-        size_t start = count * i / periods;
-
-        succeeded = raise_to_quantiles(buffer->host, scores + start,
-                                       count * (i + 1) / periods - start, factors);
+        if (!smt_sort(buffer->host, scores + start, size, sizeof *scores, compare_ratios))
+            return false;
+        for (size_t i = 0; i < SMT_PERCENTS; i++)
+            by_period[i][period] = quantile(scores + start, size, SMT_MIN_PERCENT + i);
     }
-    return succeeded;
+    for (size_t i = 0; i < SMT_PERCENTS; i++) {
+        /* Chance alone can spread the periods widely, so drift may at most halve the misses. */
+        double most = largest_of(by_period[(i + SMT_PERCENTS) / 2], periods);
+
+        factors[i] =
+            fmax(fmin(allow_for_drift(by_period[i], periods), most), i > 0 ? factors[i - 1] : 0);
+    }
+    return true;
 }
 
 bool smt_calibrate(const SmtTrials *trials, const SmtTrainingSet *training_set,
                    SmtCalibration *calibration)
 {
     ScoreArray scores[SMT_PREDICTION_KINDS][SMT_TRIAL_HORIZONS];
-    bool succeeded = true;
+    double period;
+    bool succeeded = measure_period(trials, training_set->host, &period);
 
     memset(calibration, 0, sizeof *calibration);
     for (int kind = 0; kind < SMT_PREDICTION_KINDS; kind++)
@@ -242,7 +303,7 @@ bool smt_calibrate(const SmtTrials *trials, const SmtTrainingSet *training_set,
         const SmtTrialSampleArray *samples = &trials->samples[moves];
 
         for (size_t i = 0; succeeded && i < samples->count; i++) {
-            run_trial(samples->items + i, training_set, scores);
+            run_trial(samples->items + i, training_set, (int64_t)(HOLDOUT_SHARE * period), scores);
             succeeded = smt_check_interrupts(training_set->host);
         }
     }

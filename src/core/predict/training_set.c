@@ -58,9 +58,7 @@ SmtTrainingSet smt_new_training_set(SmtHost *host)
     return (SmtTrainingSet){.host = host,
                             .waypoints = {.host = host},
                             .passages = {.host = host},
-                            .points = {.host = host},
-                            .first_time = SMT_TIME_MAX,
-                            .last_time = SMT_TIME_MIN};
+                            .points = {.host = host}};
 }
 
 void smt_training_set_free(SmtTrainingSet *training_set)
@@ -177,8 +175,6 @@ bool smt_training_set_add(SmtTrainingSet *training_set, SmtTrace *trace, SmtObje
         thinning.latest = filter.last;
     }
     end_run(&thinning);
-    training_set->first_time = SMT_MIN(training_set->first_time, trace->summary.first_time);
-    training_set->last_time = SMT_MAX(training_set->last_time, trace->summary.last_time);
     return !cursor.failed && check_size(training_set);
 }
 

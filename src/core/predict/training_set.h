@@ -48,8 +48,6 @@ typedef struct {
     SMT_ARRAY(SmtPassage) passages;
     SMT_ARRAY(SmtTrainingPoint) points; /* one for each waypoint reached while moving */
     uint32_t trip_count;
-    int64_t first_time;
-    int64_t last_time;
 } SmtTrainingSet;
 
 SmtTrainingSet smt_new_training_set(SmtHost *host);

@@ -89,7 +89,7 @@ def test_the_live_view_and_its_rights(db):
     db.execute("""
         SELECT enable_synopses();
         INSERT INTO arrivals SELECT 'south', at, location FROM today, fixes(recent);
-        SELECT track('moored', '2025-01-01Z', 'POINT(0 0)')""")
+        SELECT track('moored', '2025-01-01Z', 'POINT(1 1)')""")
     assert db.value("SELECT count(*) FROM live_forecasts") == 6
     db.execute("SELECT set_forecast('{30 min}', 'ferries', 0.8)")
     with pytest.raises(psycopg2.errors.DependentObjectsStillExist):
@@ -157,7 +157,7 @@ def test_a_share_of_brest(db, data):
                                        strict=True):
         assert outcome.moments > 150
         assert outcome.error <= most * reckoned
-        assert 0.85 <= outcome.held <= 0.95
+        assert 0.85 <= outcome.held <= 0.98
 
 
 @pytest.mark.parametrize("flight", ["noisy_spoofing", "noisy_time_issue", "belevingsvlucht"])
@@ -179,3 +179,14 @@ def test_noisy_flights(db, data, flight):
                  predict(recent, '{1 min}', %s) AS guess""", model)[0]
         # No farther than the top speed goes in the horizon and the fixes' own span.
         assert count > 500 and is_sound and metres < 400 * (60 + 47)
+
+
+def test_one_fix_dated_1970_leaves_the_model_calibrated(db):
+    db.execute(FERRIES, lon=10)
+    db.execute("""
+        UPDATE ferries SET trace = (
+            SELECT trace_agg(location, at + interval '55 years') FROM fixes(trace));
+        INSERT INTO ferries VALUES ('odd', 'TRACE((10 50 1970-01-01T00:00:00Z))');
+        SELECT train_model('ferries', 'ferries', 'name')""")
+    method, metres, calibrated = miss(db, "ferries", None, "north")
+    assert (method, calibrated) == ("history", True) and metres < 100
