@@ -92,6 +92,9 @@ static inline bool smt_check_interrupts_at(const SmtMining *mining, size_t point
     return point % 256 != 0 || smt_check_interrupts(mining->miner->host);
 }
 
+/* Fails if the fixes and points so far, with this many cells, would not fit in memory. */
+bool smt_check_mining_memory(const SmtMiner *miner, size_t cells);
+
 /* Orders two SmtMember by device and time. */
 int smt_compare_members(const void *first, const void *second);
 

@@ -18,6 +18,7 @@ bool smt_mine_init(SmtMiner *miner, SmtHost *host, double epsilon, int32_t min_s
     *miner = (SmtMiner){host,
                         epsilon,
                         (uint32_t)min_support,
+                        .max_bytes = SMT_MINING_BYTES,
                         .fixes.host = host,
                         .paths.host = host,
                         .routes.host = host,

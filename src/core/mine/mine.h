@@ -10,6 +10,10 @@
 /* The limit on the points of all trips, which are resampled every half epsilon. */
 #define SMT_MAX_MINED_POINTS 30000000
 
+/* Unless the caller raises SmtMiner.max_bytes, mining refuses what would take more memory than
+ * this. */
+#define SMT_MINING_BYTES ((size_t)1 << 30)
+
 typedef struct SmtTripPath SmtTripPath;
 
 /* A part of a trip that belongs to a route, or that is an outlier. */
@@ -41,6 +45,7 @@ typedef struct {
     SmtFixArray fixes; /* the fixes of all trips, without glitches and jitter */
     SMT_ARRAY(SmtTripPath) paths;
     size_t point_count;
+    size_t max_bytes;
 
     SmtMinedRouteArray routes; /* sorted with the busiest first */
     SmtMemberArray outliers;   /* sorted by device and time */

@@ -35,6 +35,22 @@ static double spacing_of(const SmtMiner *miner)
     return miner->epsilon / SMT_POINTS_PER_EPSILON;
 }
 
+/* These include the spare room in arrays and maps, and a point's share of the later steps. */
+#define BYTES_PER_FIX 24
+#define BYTES_PER_POINT 56
+#define BYTES_PER_CELL 150
+
+bool smt_check_mining_memory(const SmtMiner *miner, size_t cells)
+{
+    return (double)miner->fixes.count * BYTES_PER_FIX +
+                   (double)miner->point_count * BYTES_PER_POINT + (double)cells * BYTES_PER_CELL <=
+               (double)miner->max_bytes ||
+           smt_fail(miner->host, SMT_ERROR_LIMIT,
+                    "Use a larger epsilon or fewer traces, or set work_mem higher than that.",
+                    "the trips at epsilon %.15g need more than %zu MB of memory", miner->epsilon,
+                    miner->max_bytes >> 20);
+}
+
 static bool keep_fix(PathBuilder *builder, const SmtFix *fix)
 {
     if (builder->path.fix_count++ > 0)
@@ -61,7 +77,7 @@ static bool close_path(PathBuilder *builder)
     miner->point_count += path->point_count;
     smt_array_push(&miner->paths, *path);
     path->fix_count = 0;
-    return !miner->paths.failed;
+    return !miner->paths.failed && smt_check_mining_memory(miner, 0);
 }
 
 static bool start_path(PathBuilder *builder, const SmtFix *fix)

@@ -63,6 +63,9 @@ static Cell *find_or_add_cell(Voting *voting, const SmtPathPoint *point)
             return &voting->cells.items[entry->item];
     }
 
+    if (!smt_check_mining_memory(voting->mining->miner, count))
+        return NULL;
+
     Cell *cell = smt_array_extend(&voting->cells, 1);
     if (!cell)
         return NULL;

@@ -142,6 +142,7 @@ Datum mine_routes(PG_FUNCTION_ARGS)
                                                  : PG_GETARG_FLOAT8(ARG_MIN_METRES);
     SmtTraceTable table = smt_table_arguments(fcinfo, ARG_TRACES, ARG_DEVICE_COLUMN);
     smt_check(&host, smt_mine_init(&miner, &host, epsilon, support, metres));
+    miner.max_bytes = Max(miner.max_bytes, (size_t)work_mem * 1024);
     smt_scan_table(&table, SMT_DEVICE_NAMES, add_trace, &miner);
     smt_check(&host, smt_mine_routes(&miner));
 

@@ -97,7 +97,7 @@ def test_too_few_fixes_and_repeated_times_are_outliers(db):
     ("50, min_metres => 'NaN'", "22023", "min_metres must be"),
     ("50, device_column => 'id'", "42703", 'column "id" of relation'),
     ("50, trace_column => 'device'", "42804", "must be of type trace"),
-    ("0.01", "54000", "more than the 30000000 points allowed"),
+    ("0.01", "54000", "more than 1024 MB"),
 ])
 def test_bad_arguments(db, arguments, code, words):
     add_trips(db, "", 50)
@@ -167,3 +167,13 @@ def test_three_copies_of_a_noisy_flight_give_routes_that_a_plane_could_fly(db, d
     print(f"\n{count} routes of {metres / 1000:.0f} km, at up to {fastest:.0f} m/s")
     assert metres > 500_000 and fastest < 400
     assert db.value(UNSOUND) == 0
+
+
+def test_a_job_that_needs_over_a_gigabyte_is_refused(db):
+    """These 120,000 km are 24 million points at 10 m, which is within the limit on points."""
+    db.execute("""
+        CREATE TABLE far AS
+        SELECT n AS device, ST_MakeLine(ST_Point(n, 0), ST_Point(n, 9))::trace AS trace
+        FROM generate_series(1, 120) AS n""")
+    with pytest.raises(psycopg2.errors.ProgramLimitExceeded, match="more than 1024 MB"):
+        db.execute("SELECT * FROM mine_routes('far', 10)")
