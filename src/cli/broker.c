@@ -23,6 +23,7 @@ typedef struct {
     const char *name; /* the broker's host name, as phones reach it */
     const char *crowd;
     const char *page;
+    const char *plugins;
     SmtWebListener web;
     SmtBrokerOptions options;
     SmtCertificateFiles files;
@@ -73,6 +74,8 @@ static void parse_option(Request *request, int option)
         request->crowd = optarg;
     else if (option == 'u')
         request->options.user = optarg;
+    else if (option == 'M')
+        request->plugins = optarg;
     else if (option == 'c')
         request->files.certificate = optarg;
     else if (option == 'k')
@@ -176,8 +179,16 @@ static bool init(Request *request)
     SmtFolder *folder = &request->folder;
     char password[SMT_PASSWORD_SIZE + 1];
     struct tm expiry = {0};
+    char plugins[PATH_MAX];
 
     finish_options(request);
+    if (!request->plugins)
+        request->options.plugins = smt_find_plugins(plugins) ? plugins : NULL;
+    else if (strcmp(request->plugins, "none") != 0)
+        request->options.plugins = request->plugins;
+    if (request->options.plugins &&
+        (*request->options.plugins != '/' || strpbrk(request->options.plugins, " \t\r\n")))
+        smt_usage_error(command, "--plugins needs none, or an absolute path without spaces");
 
     const struct passwd *user = find_user(request->options.user);
     request->options.user = user->pw_name;
@@ -276,9 +287,9 @@ typedef struct {
 
 static const Action *find_action(const char *name)
 {
-    static const Action actions[] = {{"init", "HwpPluckCgW", init}, {"page", "gW", set_page},
-                                     {"enrol", "nLQS", enrol},      {"enroll", "nLQS", enrol},
-                                     {"revoke", "", revoke_ids},    {"list", "", list},
+    static const Action actions[] = {{"init", "HwpPluckCgWM", init}, {"page", "gW", set_page},
+                                     {"enrol", "nLQS", enrol},       {"enroll", "nLQS", enrol},
+                                     {"revoke", "", revoke_ids},     {"list", "", list},
                                      {"renew", "ck", renew}};
 
     if (!name)
@@ -298,6 +309,7 @@ static const Action *parse(int argc, char **argv, Request *request)
                                                  {"coordinator-port", required_argument, NULL, 'P'},
                                                  {"listen", required_argument, NULL, 'l'},
                                                  {"user", required_argument, NULL, 'u'},
+                                                 {"plugins", required_argument, NULL, 'M'},
                                                  {"certificate", required_argument, NULL, 'c'},
                                                  {"key", required_argument, NULL, 'k'},
                                                  {"ca-file", required_argument, NULL, 'C'},
@@ -376,6 +388,8 @@ static const char help[] =
     "                        the port for PostgreSQL [--port plus 1]\n"
     "  --listen ADDRESS      the address to listen on [all of this machine's addresses]\n"
     "  --user NAME           the user who runs Mosquitto [you or, if you are root, mosquitto]\n"
+    "  --plugins DIR|none    the folder of Mosquitto 2.1's plugins, or none for Mosquitto 2.0\n"
+    "                        [as for the mosquitto on this machine]\n"
     "  --ca-file FILE        the CA that signed --certificate [the system's CAs]\n\n"
     "For init and renew:\n"
     "  --certificate FILE    your own certificate and its chain [issued by a private CA]\n"

@@ -1,37 +1,87 @@
 #include "cli/broker/settings.h"
 
 #include <arpa/inet.h>
+#include <glob.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/broker/logins.h"
 #include "net/dial.h"
 
 #define MAX_PACKET_SIZE (1 << 20)
 
+/* Mosquitto 2.1 brings these plugins, and deprecates the settings that 2.0 needs in their place. */
+#define LOGINS_PLUGIN "mosquitto_password_file.so"
+#define RULES_PLUGIN "mosquitto_acl_file.so"
+
 static void put_path(SmtBuffer *text, const char *setting, const SmtFolder *folder, SmtFile file)
 {
     smt_put_format(text, "%s %s\n", setting, smt_path_of(folder, file).text);
 }
 
+/* The logins and access rules of the phones or of the coordinators. */
+typedef struct {
+    const char *name;
+    SmtFile logins, rules;
+} Clients;
+
+static const Clients phone_clients = {"phone", SMT_FILE_PHONE_LOGINS, SMT_FILE_PHONE_RULES};
+static const Clients coordinator_clients = {"coordinator", SMT_FILE_COORDINATOR_LOGINS,
+                                            SMT_FILE_COORDINATOR_RULES};
+
+bool smt_find_plugins(char folder[PATH_MAX])
+{
+    char search[2 * PATH_MAX], pattern[PATH_MAX + 64];
+    glob_t found;
+
+    snprintf(search, sizeof search, "%s:/usr/local/sbin:/usr/sbin",
+             getenv("PATH") ? getenv("PATH") : "");
+    for (char *rest = search, *programs; (programs = strsep(&rest, ":"));) {
+        snprintf(pattern, sizeof pattern, "%.*s/mosquitto", PATH_MAX, programs);
+        if (access(pattern, X_OK) != 0 || !realpath(pattern, folder))
+            continue;
+        snprintf(pattern, sizeof pattern, "%s/../lib{,64,/*-linux-*}/" RULES_PLUGIN,
+                 dirname(folder));
+
+        bool is_found = glob(pattern, GLOB_BRACE, NULL, &found) == 0 &&
+                        realpath(dirname(*found.gl_pathv), folder);
+        globfree(&found);
+        return is_found;
+    }
+    return false;
+}
+
+static void put_plugins(SmtBuffer *text, const SmtFolder *folder, const char *plugins,
+                        const Clients *clients)
+{
+    smt_put_format(text, "\nplugin_load %s_logins %s/" LOGINS_PLUGIN "\n", clients->name, plugins);
+    put_path(text, "plugin_opt_password_file", folder, clients->logins);
+    smt_put_format(text, "plugin_load %s_rules %s/" RULES_PLUGIN "\n", clients->name, plugins);
+    put_path(text, "plugin_opt_acl_file", folder, clients->rules);
+}
+
 static void put_listener(SmtBuffer *text, const SmtFolder *folder, const char *address, int port,
-                         SmtFile logins, SmtFile rules)
+                         const Clients *clients, bool has_plugins)
 {
     smt_put_format(text, "listener %d", port);
     if (address)
         smt_put_format(text, " %s", address);
-    smt_put_string(text, "\nallow_anonymous false\n");
+    smt_put_string(text, "\n");
     put_path(text, "certfile", folder, SMT_FILE_IDENTITY);
     put_path(text, "keyfile", folder, SMT_FILE_IDENTITY);
-    put_path(text, "password_file", folder, logins);
-    put_path(text, "acl_file", folder, rules);
-}
-
-static void put_phone_listener(SmtBuffer *text, const SmtFolder *folder, const char *address,
-                               int port)
-{
-    put_listener(text, folder, address, port, SMT_FILE_PHONE_LOGINS, SMT_FILE_PHONE_RULES);
-    smt_put_string(text, "use_username_as_clientid true\n");
+    if (has_plugins) {
+        smt_put_format(
+            text, "listener_allow_anonymous false\nplugin_use %s_logins\nplugin_use %s_rules\n",
+            clients->name, clients->name);
+    } else {
+        smt_put_string(text, "allow_anonymous false\n");
+        put_path(text, "password_file", folder, clients->logins);
+        put_path(text, "acl_file", folder, clients->rules);
+    }
+    if (clients == &phone_clients)
+        smt_put_string(text, "use_username_as_clientid true\n");
 }
 
 static bool write_mosquitto_settings(const SmtFolder *folder, const SmtBrokerOptions *options)
@@ -41,7 +91,7 @@ static bool write_mosquitto_settings(const SmtFolder *folder, const SmtBrokerOpt
     smt_put_format(
         &text,
         "# A locked broker for smarttrace. Its docs/operations/broker.md explains each line.\n"
-        "per_listener_settings true\n"
+        "%s\n"
         "check_retain_source true\n"
         "persistence false\n"
         "set_tcp_nodelay true\n"
@@ -49,17 +99,25 @@ static bool write_mosquitto_settings(const SmtFolder *folder, const SmtBrokerOpt
         "max_packet_size %d\n"
         "connection_messages false\n"
         "user %s\n",
-        MAX_PACKET_SIZE, options->user);
+        options->plugins ? "allow_anonymous false" : "per_listener_settings true", MAX_PACKET_SIZE,
+        options->user);
     put_path(&text, "pid_file", folder, SMT_FILE_PID);
+    if (options->plugins) {
+        /* Version 2.1 logs every client's id in a notice. */
+        smt_put_string(&text, "log_type error\nlog_type warning\nlog_type information\n");
+        put_plugins(&text, folder, options->plugins, &phone_clients);
+        put_plugins(&text, folder, options->plugins, &coordinator_clients);
+    }
 
     smt_put_string(
         &text, "\n# Phones. A phone that could choose its client id could disconnect another.\n");
-    put_phone_listener(&text, folder, options->listen_address, options->endpoint.nodes[0].port);
+    put_listener(&text, folder, options->listen_address, options->endpoint.nodes[0].port,
+                 &phone_clients, options->plugins);
 
     smt_put_string(&text,
                    "\n# Coordinators, whose queries share a login and need a client id each.\n");
     put_listener(&text, folder, options->listen_address, options->coordinator_port,
-                 SMT_FILE_COORDINATOR_LOGINS, SMT_FILE_COORDINATOR_RULES);
+                 &coordinator_clients, options->plugins);
     return smt_folder_write(folder, SMT_FILE_SETTINGS, &text);
 }
 
@@ -75,8 +133,10 @@ static bool add_web_listener(const SmtFolder *folder, int port, const char *addr
         smt_buffer_free(&text);
         return false;
     }
+
+    bool has_plugins = strstr((char *)text.data, "\nplugin_use phone_rules");
     smt_put_string(&text, "\n# Phones that are a web page.\n");
-    put_phone_listener(&text, folder, address, port);
+    put_listener(&text, folder, address, port, &phone_clients, has_plugins);
 
     /*
      * For WebSockets, Mosquitto 2.0.11 ignores the usual limits on the TLS version, the address and
@@ -85,7 +145,8 @@ static bool add_web_listener(const SmtFolder *folder, int port, const char *addr
     smt_put_string(&text, "protocol websockets\nciphers ECDHE+AESGCM:ECDHE+CHACHA20\n");
     if (address)
         smt_put_format(&text, "socket_domain %s\n", strchr(address, ':') ? "ipv6" : "ipv4");
-    smt_put_format(&text, "message_size_limit %d\n", MAX_PACKET_SIZE);
+    if (!has_plugins)
+        smt_put_format(&text, "message_size_limit %d\n", MAX_PACKET_SIZE);
     return smt_folder_write(folder, SMT_FILE_SETTINGS, &text);
 }
 

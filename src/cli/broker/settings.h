@@ -15,7 +15,11 @@ typedef struct {
     int coordinator_port;
     const char *listen_address; /* NULL for all of the machine's addresses */
     const char *user;           /* the user that Mosquitto drops to if started as root */
+    const char *plugins;        /* the folder of Mosquitto 2.1's plugins, or NULL for version 2.0 */
 } SmtBrokerOptions;
+
+/* Looks for the folder of the plugins that belong to this machine's Mosquitto, if it has them. */
+bool smt_find_plugins(char folder[PATH_MAX]);
 
 /* Writes the address, the access rules, the SQL and lastly mosquitto.conf into a new folder. */
 bool smt_write_settings(const SmtFolder *folder, const SmtBrokerOptions *options,
