@@ -8,33 +8,13 @@ COMMENT ON COLUMN watches.id IS 'internal: identifies the query in positions.sta
 COMMENT ON COLUMN positions.state IS 'internal: the watches that the object is in';
 COMMENT ON COLUMN positions.version IS 'internal: lets backends find the rows that have changed';
 COMMENT ON TABLE live_clock IS 'internal: how far the clock has been advanced without a fix';
-COMMENT ON TABLE watch_changes IS 'internal: the log of changes to watches, from which backends update their caches';
 COMMENT ON FUNCTION smarttrace._live_after_truncate IS 'internal: keeps the ids of watches from being reused';
 COMMENT ON FUNCTION smarttrace._live_after_delete IS 'internal: writes the event of a watch''s removal';
 COMMENT ON VIEW arrivals IS 'tracks positions in bulk, by COPY or INSERT; it is always empty';
 COMMENT ON VIEW watch_answers IS 'the objects in each fence, and in the answer of each continuous query';
-COMMENT ON FUNCTION smarttrace.track IS 'records an object''s position; returns false if the fix is late or repeated';
 COMMENT ON FUNCTION smarttrace.advance_clock IS 'lets max_age expire objects while no position arrives';
 COMMENT ON FUNCTION smarttrace.fences_at IS 'the fences that cover a location, without tracking anything';
 COMMENT ON FUNCTION smarttrace._live_in_wgs84 IS 'internal: converts an area to two-dimensional WGS84';
-
-CREATE OR REPLACE FUNCTION add_fence(
-    name text, area geometry, radius float8 DEFAULT NULL, margin float8 DEFAULT NULL,
-    confirm integer DEFAULT NULL, crossing boolean DEFAULT NULL, dwell interval DEFAULT NULL
-) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-#variable_conflict use_variable
-BEGIN
-    PERFORM _refuse_nulls('name', name, 'area', area);
-    INSERT INTO fences
-    VALUES (name, _live_in_wgs84(area), radius, coalesce(margin, 0), coalesce(confirm, 1),
-            coalesce(crossing, false), dwell)
-    ON CONFLICT DO NOTHING;
-    IF NOT FOUND THEN
-        RAISE duplicate_object USING
-            MESSAGE = format('fence "%s" already exists', name), HINT = 'To change the fence, call change_fence.';
-    END IF;
-END $$;
 
 COMMENT ON FUNCTION smarttrace.change_fence IS 'changes the given properties of a fence, and keeps its members';
 COMMENT ON FUNCTION smarttrace.remove_fence IS 'removes a fence, with a single event for all its members';
@@ -322,6 +302,194 @@ COMMENT ON FUNCTION smarttrace.literal_overlaps_trace IS 'internal: implementati
 CREATE OPERATOR && (LEFTARG = varchar, RIGHTARG = trace, FUNCTION = literal_overlaps_trace);
 COMMENT ON OPERATOR && (varchar, trace) IS 'internal: reads an untyped literal as a tracequery';
 
+-- Dumps have always lost row security, rules and added columns on these tables, and the last of
+-- them break the engine's writes. They are refused from now on, so the update must not keep any.
+DO $$
+DECLARE
+    changed text;
+BEGIN
+    SELECT pg_catalog.string_agg(relname::text, ', ' ORDER BY relname) INTO changed
+    FROM pg_catalog.pg_class AS c
+    WHERE relnamespace = '@extschema@'::regnamespace AND relkind = 'r'
+      AND EXISTS (SELECT FROM pg_catalog.pg_depend
+                  WHERE classid = 'pg_catalog.pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+      AND (relrowsecurity
+           OR EXISTS (SELECT FROM pg_catalog.pg_policy WHERE polrelid = c.oid)
+           OR EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid)
+           OR EXISTS (SELECT FROM pg_catalog.pg_attribute
+                      JOIN (VALUES ('events', 7), ('positions', 5), ('fences', 8), ('watches', 8),
+                                   ('live_critical_points', 7), ('live_links', 5),
+                                   ('live_synopsis_points', 4)) AS released (name, width)
+                        ON name = c.relname::text AND attnum > width
+                      WHERE attrelid = c.oid AND NOT attisdropped));
+    IF changed IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'row security, a rule or a column has been added to these tables of smarttrace: ' || changed,
+            DETAIL = 'A dump would lose it.',
+            HINT = 'Use a view of your own with security_barrier, or join a table of your own. '
+                   'Then remove the addition, and update again.';
+    END IF;
+END $$;
+
+-- Results show their turnout.
+
+-- CREATE OR REPLACE cannot add a result column, and DROP would take users' views and grants along.
+-- A stored view lists its columns, so one more at the end changes nothing in it.
+UPDATE pg_catalog.pg_proc
+SET proallargtypes = proallargtypes || 'pg_catalog.float8'::regtype::oid,
+    proargmodes = proargmodes || proargmodes[pg_catalog.cardinality(proargmodes)],
+    proargnames = proargnames || 'turnout'::text
+WHERE pronamespace = '@extschema@'::regnamespace
+  AND prosrc IN ('crowd_topk_st', 'crowd_topk_nist', 'crowd_topk_all', 'crowd_last_run',
+                 'crowd_count_riders', 'crowd_search_notes');
+
+ALTER FUNCTION route_load(text, tracequery, float8, geometry, text[], float8, boolean) RENAME TO route_load_0_1;
+ALTER FUNCTION route_load(regclass, tracequery, float8, geometry, text[], float8, name, name)
+    RENAME TO route_load_0_1;
+ALTER FUNCTION load_page(route_stretch[], text, tracequery) RENAME TO load_page_0_1;
+
+COMMENT ON TYPE route_stretch IS 'a stretch_load without its turnout, for storing';
+
+CREATE TYPE stretch_load AS (
+    stretch integer, from_metres float8, to_metres float8, from_stop text, to_stop text,
+    riders integer, joining integer, leaving integer, withheld boolean,
+    geom geometry(LineString, 4326), answered integer, count_only integer, declined integer,
+    timed_out integer, complete boolean, min_group integer, turnout float8
+);
+COMMENT ON TYPE stretch_load IS 'a stretch of a route, with those who ride, join and leave it';
+
+CREATE FUNCTION _route_stretch(l stretch_load) RETURNS route_stretch IMMUTABLE STRICT PARALLEL SAFE
+RETURN ROW(l.stretch, l.from_metres, l.to_metres, l.from_stop, l.to_stop, l.riders, l.joining, l.leaving,
+           l.withheld, l.geom, l.answered, l.count_only, l.declined, l.timed_out, l.complete,
+           l.min_group)::route_stretch;
+COMMENT ON FUNCTION smarttrace._route_stretch IS 'internal: drops the turnout';
+
+CREATE FUNCTION _stretch_load(s route_stretch) RETURNS stretch_load IMMUTABLE STRICT PARALLEL SAFE
+RETURN ROW(s.*, NULL)::stretch_load;
+COMMENT ON FUNCTION smarttrace._stretch_load IS 'internal: adds an unknown turnout';
+
+CREATE CAST (stretch_load AS route_stretch) WITH FUNCTION smarttrace._route_stretch AS IMPLICIT;
+COMMENT ON CAST (stretch_load AS route_stretch) IS 'drops the turnout';
+
+CREATE CAST (route_stretch AS stretch_load) WITH FUNCTION smarttrace._stretch_load AS IMPLICIT;
+COMMENT ON CAST (route_stretch AS stretch_load) IS 'adds an unknown turnout';
+
+CREATE FUNCTION route_load(
+    crowd text, query tracequery, stretch_metres float8 DEFAULT NULL, stops geometry DEFAULT NULL,
+    stop_names text[] DEFAULT NULL, min_metres float8 DEFAULT NULL,
+    require_all boolean DEFAULT false
+) RETURNS SETOF stretch_load
+    AS 'MODULE_PATHNAME', 'crowd_route_load' LANGUAGE C PARALLEL RESTRICTED COST 10000 ROWS 30;
+COMMENT ON FUNCTION smarttrace.route_load(text, tracequery, float8, geometry, text[], float8, boolean)
+    IS 'how many phones of a crowd travel each stretch of a route';
+
+CREATE FUNCTION route_load(
+    traces regclass, query tracequery, stretch_metres float8 DEFAULT NULL,
+    stops geometry DEFAULT NULL, stop_names text[] DEFAULT NULL, min_metres float8 DEFAULT NULL,
+    device_column name DEFAULT 'device', trace_column name DEFAULT 'trace'
+) RETURNS SETOF stretch_load
+    AS 'MODULE_PATHNAME', 'table_route_load' LANGUAGE C STABLE PARALLEL RESTRICTED COST 10000 ROWS 30;
+COMMENT ON FUNCTION
+    smarttrace.route_load(regclass, tracequery, float8, geometry, text[], float8, name, name)
+    IS 'how many devices of a table travel each stretch of a route';
+
+CREATE FUNCTION load_page(
+    stretches stretch_load[], title text DEFAULT NULL, query tracequery DEFAULT NULL
+) RETURNS text AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE;
+COMMENT ON FUNCTION smarttrace.load_page IS 'the rows of a route load as a self-contained web page';
+
+CREATE OR REPLACE FUNCTION route_load_page(
+    crowd text, query tracequery, title text DEFAULT NULL, stretch_metres float8 DEFAULT NULL,
+    stops geometry DEFAULT NULL, stop_names text[] DEFAULT NULL, min_metres float8 DEFAULT NULL,
+    require_all boolean DEFAULT false
+) RETURNS text LANGUAGE sql PARALLEL RESTRICTED
+RETURN (SELECT smarttrace.load_page(pg_catalog.array_agg(load ORDER BY load.stretch), title, query)
+        FROM smarttrace.route_load(crowd, query, stretch_metres, stops, stop_names, min_metres,
+                                   require_all) AS load);
+
+-- The old functions pass their grants on. One that a user's view needs becomes the user's own.
+DO $$
+DECLARE
+    old record;
+BEGIN
+    FOR old IN
+        SELECT o.oid::regprocedure AS signature, o.proname, o.proacl, n.oid AS successor,
+               pg_catalog.format(CASE WHEN o.proretset THEN 'SELECT l::smarttrace.route_stretch FROM smarttrace.%I(%s) AS l'
+                                      ELSE 'SELECT smarttrace.%I(%s)' END,
+                                 n.proname, pg_catalog.array_to_string(o.proargnames, ', ')) AS body
+        FROM pg_catalog.pg_proc AS o JOIN pg_catalog.pg_proc AS n USING (pronamespace, prosrc)
+        WHERE pronamespace = '@extschema@'::regnamespace AND o.proname::text = n.proname::text || '_0_1'
+    LOOP
+        IF old.proacl IS NOT NULL THEN
+            EXECUTE pg_catalog.format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', old.successor::regprocedure);
+            EXECUTE coalesce((
+                SELECT pg_catalog.string_agg(pg_catalog.format(
+                    'GRANT EXECUTE ON FUNCTION %s TO %s %s', old.successor::regprocedure,
+                    CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                    CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END), ';')
+                FROM pg_catalog.aclexplode(old.proacl)), '');
+
+            -- These grants are the user's and not the extension's, so a dump must show them.
+            DELETE FROM pg_catalog.pg_init_privs
+            WHERE classoid = 'pg_catalog.pg_proc'::regclass AND objoid = old.successor;
+        END IF;
+        BEGIN
+            EXECUTE pg_catalog.format('DROP FUNCTION %s', old.signature);
+        EXCEPTION WHEN dependent_objects_still_exist THEN
+            EXECUTE pg_catalog.format('CREATE OR REPLACE FUNCTION smarttrace.%I(%s) RETURNS %s LANGUAGE sql AS %L',
+                                      old.proname, pg_catalog.pg_get_function_arguments(old.signature),
+                                      pg_catalog.pg_get_function_result(old.signature), old.body);
+            EXECUTE pg_catalog.format('ALTER EXTENSION smarttrace DROP FUNCTION %s', old.signature);
+        END;
+    END LOOP;
+END $$;
+
+-- Writers of different objects work side by side, and new fences have a margin.
+
+ALTER TABLE fences ALTER margin SET DEFAULT 30;
+ALTER TABLE watch_changes ADD object text COLLATE "C";
+
+CREATE OR REPLACE FUNCTION add_fence(
+    name text, area geometry, radius float8 DEFAULT NULL, margin float8 DEFAULT NULL,
+    confirm integer DEFAULT NULL, crossing boolean DEFAULT NULL, dwell interval DEFAULT NULL
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM _refuse_nulls('name', name, 'area', area);
+    INSERT INTO fences
+    VALUES (name, _live_in_wgs84(area), radius, coalesce(margin, 30), coalesce(confirm, 1),
+            coalesce(crossing, false), dwell)
+    ON CONFLICT DO NOTHING;
+    IF NOT FOUND THEN
+        RAISE duplicate_object USING
+            MESSAGE = format('fence "%s" already exists', name), HINT = 'To change the fence, call change_fence.';
+    END IF;
+END $$;
+
+COMMENT ON INDEX positions_version_idx IS 'internal: finds the rows that have changed';
+COMMENT ON TABLE events IS 'each change to a watch''s answer, numbered in the order of writing';
+COMMENT ON TABLE watch_changes IS 'internal: the log of changes to watches and of untracked objects, from which backends update their caches';
+COMMENT ON FUNCTION smarttrace.track IS 'records an object''s position; returns false if the fix is late, repeated or suspect';
+COMMENT ON TABLE live_critical_points IS 'the tracked objects'' critical points, numbered in the order of writing';
+COMMENT ON INDEX live_synopsis_points_object_idx IS 'internal: finds a trip''s fixes';
+ALTER TABLE live_synopsis_points REPLICA IDENTITY FULL;
+COMMENT ON INDEX link_features_flat_idx IS 'internal: finds the shapes near a point';
+COMMENT ON INDEX link_features_round_idx IS 'internal: finds the shapes near a point';
+ALTER TABLE link_features REPLICA IDENTITY FULL;
+COMMENT ON INDEX live_links_seq_idx IS 'internal: finds a critical point''s links';
+ALTER TABLE live_links REPLICA IDENTITY FULL;
+
+CREATE FUNCTION _live_after_insert() RETURNS trigger AS 'MODULE_PATHNAME', 'live_after_insert' LANGUAGE C;
+COMMENT ON FUNCTION smarttrace._live_after_insert IS 'internal: keeps a fence and a query from sharing a name';
+
+CREATE TRIGGER after_insert AFTER INSERT ON fences FOR EACH ROW EXECUTE FUNCTION smarttrace._live_after_insert();
+CREATE TRIGGER after_insert AFTER INSERT ON watches FOR EACH ROW EXECUTE FUNCTION smarttrace._live_after_insert();
+
+CREATE FUNCTION _skip_replicated() RETURNS trigger AS 'MODULE_PATHNAME', 'skip_replicated' LANGUAGE C;
+COMMENT ON FUNCTION smarttrace._skip_replicated IS 'internal: keeps a publisher''s rows out of a table about this server';
+REVOKE ALL ON FUNCTION smarttrace._live_after_insert, smarttrace._skip_replicated FROM PUBLIC;
+
 -- As in the install script, nothing below names a PostGIS type.
 SET LOCAL search_path = @extschema@, pg_temp;
 
@@ -376,109 +544,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION _ask_question(q question_store) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-DECLARE
-    run record;
-    ranking record;
-    stretches route_stretch[];
-BEGIN
-    CASE q.kind
-    WHEN 'count' THEN
-        SELECT * INTO run
-        FROM count_riders(q.crowd, q.query, q.min_score, q.min_metres, q.min_days, q.require_all);
-        PERFORM _keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete, 1,
-                            run.riders, run.low, run.high, run.noisy);
-    WHEN 'load' THEN
-        stretches := ARRAY(SELECT route_load(q.crowd, q.query, q.stretch_metres, q.stops,
-                                             q.stop_names, q.min_metres, q.require_all));
-        SELECT (stretches[1]).* INTO run;
-        PERFORM _keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete,
-                            cardinality(stretches), stretches => stretches);
-    WHEN 'ranking' THEN
-        SELECT count(*)::integer AS size, array_agg(device ORDER BY rank) AS devices,
-               array_agg(screen_name ORDER BY rank) AS screen_names,
-               array_agg(score ORDER BY rank) AS scores
-        INTO ranking FROM topk_st(q.crowd, q.query, q.k, q.require_all);
-        SELECT * INTO run FROM last_run();
-        PERFORM _keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete,
-                            ranking.size, devices => ranking.devices,
-                            screen_names => ranking.screen_names, scores => ranking.scores);
-    END CASE;
-
-    -- A broker that has just restarted lists nobody. The error rolls back to the last good result.
-    IF coalesce(run.answered, 0) = 0 THEN
-        RAISE fdw_error USING MESSAGE = format('no phone of crowd "%s" answered', q.crowd);
-    END IF;
-END $$;
-
-CREATE OR REPLACE PROCEDURE refresh_questions(
-    pattern text DEFAULT '%', INOUT refreshed integer DEFAULT NULL,
-    INOUT failed integer DEFAULT NULL
-) LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-DECLARE
-    callers_role text := current_setting('role');
-    callers_zone text := current_setting('timezone');
-    key integer;
-    q question_store;
-BEGIN
-    PERFORM _refuse_nulls('pattern', pattern);
-    refreshed := 0;
-    failed := 0;
-
-    -- The oldest results go first, so that none is starved if the phones' budgets run out.
-    FOR key IN
-        SELECT id FROM saved_questions WHERE name LIKE pattern ORDER BY refreshed_at NULLS FIRST, id
-    LOOP
-        SELECT * INTO q FROM _claim_question(key);
-        CONTINUE WHEN NOT FOUND;
-        BEGIN
-            -- Ask as the role that saved the question, so that it cannot borrow the caller's rights.
-            IF q.saved_by <> current_user THEN
-                PERFORM set_config('role', q.saved_by, true);
-            END IF;
-            PERFORM set_config('timezone', q.time_zone, true);
-            PERFORM _ask_question(q);
-            PERFORM set_config('timezone', callers_zone, true);
-            IF current_setting('role') <> callers_role THEN
-                PERFORM set_config('role', callers_role, true);
-            END IF;
-            refreshed := refreshed + 1;
-        EXCEPTION WHEN OTHERS THEN
-            RAISE WARNING 'could not refresh question "%": %', q.name, SQLERRM;
-            PERFORM _fail_question(q.id, SQLERRM);
-            failed := failed + 1;
-        END;
-    END LOOP;
-    IF refreshed + failed = 0 THEN
-        RAISE WARNING 'no question like "%" to refresh', pattern USING
-            HINT = 'A question is skipped if it is in use, or if you do not inherit the role that saved it.';
-    END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION _saved_load_page_for(caller oid, name text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-#variable_conflict use_variable
-DECLARE
-    q question_store;
-BEGIN
-    SELECT * INTO q FROM question_store AS s
-    WHERE s.name = name AND kind = 'load' AND _may_ask_question(caller, kind, crowd);
-    IF NOT FOUND THEN
-        RAISE undefined_object USING
-            MESSAGE = format('saved load "%s" does not exist', name),
-            HINT = 'The view saved_questions lists those that you may see.';
-    ELSIF q.refreshed_at IS NULL THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('saved load "%s" has no result yet', name),
-            HINT = 'CALL refresh_questions() asks it.';
-    END IF;
-
-    -- The page omits a query that was saved after the last refresh, since the rows do not answer it.
-    RETURN load_page(ARRAY(SELECT stretch FROM result_store WHERE question_id = q.id ORDER BY place),
-                     name, CASE WHEN q.saved_at <= q.refreshed_at THEN q.query END);
-END $$;
-
 COMMENT ON FUNCTION start_workers
     IS 'at commit, starts this database''s workers that are turned on and not running; returns how many';
 COMMENT ON FUNCTION _worker_enable IS 'internal: turns a worker on, for the enable_ functions';
@@ -507,7 +572,6 @@ COMMENT ON FUNCTION disable_search IS 'stops serving searches from a crowd''s ph
 COMMENT ON FUNCTION disable_tracking IS 'stops tracking positions from a server''s broker';
 COMMENT ON FUNCTION _events_hold_horizon IS 'internal: serialises pruning with adding and moving cursors';
 COMMENT ON FUNCTION _events_check_place IS 'internal: raises an error if events after a seq were pruned';
-COMMENT ON FUNCTION _events_choose_place IS 'internal: validates a cursor''s name and new position';
 
 CREATE OR REPLACE FUNCTION _events_lock_cursor(name text) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
@@ -526,38 +590,596 @@ END $$;
 
 COMMENT ON FUNCTION _events_lock_cursor IS 'internal: locks a cursor, and returns its position';
 
+COMMENT ON FUNCTION add_cursor IS 'adds a named cursor over the events, by default after the latest';
+COMMENT ON FUNCTION move_cursor IS 'moves a cursor, by default after the latest event';
+
+COMMENT ON FUNCTION take_events IS 'a cursor''s next events, in order; the cursor advances if the transaction commits';
+COMMENT ON FUNCTION disable_publishing IS 'stops publishing events to a server''s broker, and removes its cursor';
+
+-- Saved questions keep their turnout, and nobody can forge their results.
+
+ALTER TABLE question_store ADD turnout float8;
+DROP FUNCTION _ask_question, _claim_question, _claim_question_for, _keep_result, _keep_result_for,
+    _fail_question, _fail_question_for;
+
+CREATE FUNCTION _turnout_of_question_for(caller oid, question integer) RETURNS float8
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    RETURN (SELECT turnout FROM question_store
+            WHERE id = question AND (_may_ask_question(caller, kind, crowd) OR _acts_for(caller, saved_by)));
+END $$;
+COMMENT ON FUNCTION _turnout_of_question_for IS 'internal: the body of _turnout_of_question';
+
+CREATE FUNCTION _turnout_of_question(question integer) RETURNS float8
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C STABLE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION _turnout_of_question IS 'internal: the turnout of a question that the current user may see';
+
+CREATE OR REPLACE VIEW saved_questions AS SELECT *, _turnout_of_question(id) AS turnout FROM _read_questions() AS q;
+
+CREATE OR REPLACE VIEW saved_counts AS
+SELECT r.id, question_id, name, riders, low, high, riders IS NULL AS withheld, answered, noisy,
+       declined, timed_out, complete, refreshed_at, stale, geom, turnout
+FROM saved_questions AS q JOIN _read_results('count') AS r ON question_id = q.id;
+
+CREATE OR REPLACE VIEW saved_loads AS
+SELECT r.id, question_id, name, (stretch).*, refreshed_at, stale, turnout
+FROM saved_questions AS q JOIN _read_results('load') AS r ON question_id = q.id;
+
+CREATE OR REPLACE VIEW saved_rankings AS
+SELECT r.id, question_id, name, place AS rank, device, screen_name, score, answered, declined,
+       timed_out, complete, refreshed_at, stale, geom, turnout
+FROM saved_questions AS q JOIN _read_results('ranking') AS r ON question_id = q.id;
+
+CREATE TYPE question_result AS (
+    answered integer, declined integer, timed_out integer, complete boolean, turnout float8,
+    replied integer, size integer, riders integer, low integer, high integer, noisy integer,
+    stretches route_stretch[], devices text[], screen_names text[], scores float8[]
+);
+COMMENT ON TYPE question_result IS 'internal: what a crowd said to a saved question';
+
+CREATE FUNCTION _answer_question(q question_store) RETURNS question_result
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp SET timezone = 'UTC' AS $$
+DECLARE
+    r question_result;
+    stretches stretch_load[];
+    count_only integer := 0;
+BEGIN
+    PERFORM set_config('timezone', q.time_zone, true);
+    CASE q.kind
+    WHEN 'count' THEN
+        SELECT answered, declined, timed_out, complete, turnout, 1, riders, low, high, noisy
+        INTO r.answered, r.declined, r.timed_out, r.complete, r.turnout, r.size, r.riders, r.low, r.high, r.noisy
+        FROM count_riders(q.crowd, q.query, q.min_score, q.min_metres, q.min_days, q.require_all);
+    WHEN 'load' THEN
+        stretches := ARRAY(SELECT route_load(q.crowd, q.query, q.stretch_metres, q.stops,
+                                             q.stop_names, q.min_metres, q.require_all));
+        SELECT s.answered, s.declined, s.timed_out, s.complete, s.turnout, s.count_only,
+               cardinality(stretches), stretches::route_stretch[]
+        INTO r.answered, r.declined, r.timed_out, r.complete, r.turnout, count_only, r.size, r.stretches
+        FROM unnest(stretches[:1]) AS s;
+    WHEN 'ranking' THEN
+        SELECT count(*), array_agg(device ORDER BY rank), array_agg(screen_name ORDER BY rank),
+               array_agg(score ORDER BY rank)
+        INTO r.size, r.devices, r.screen_names, r.scores FROM topk_st(q.crowd, q.query, q.k, q.require_all);
+        SELECT answered, declined, timed_out, complete, turnout
+        INTO r.answered, r.declined, r.timed_out, r.complete, r.turnout FROM last_run();
+    END CASE;
+    r.replied := r.answered + r.declined + count_only;
+    RETURN r;
+END $$;
+COMMENT ON FUNCTION _answer_question IS 'internal: asks a question, with the current user''s rights';
+
+CREATE FUNCTION _answer_question_as(role oid, q question_store) RETURNS question_result
+    AS 'MODULE_PATHNAME', 'answer_question_as' LANGUAGE C STRICT;
+COMMENT ON FUNCTION _answer_question_as IS 'internal: what _answer_question would give a role';
+
+CREATE FUNCTION _check_turnout(q question_store, r question_result) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    crowd record := _crowd_status(q.crowd);
+BEGIN
+    IF coalesce(r.answered, 0) = 0 THEN
+        RAISE fdw_error USING MESSAGE = format('no phone of crowd "%s" answered', q.crowd);
+    ELSIF r.replied < crowd.min_turnout * crowd.usual_size THEN
+        RAISE fdw_error USING MESSAGE = format('only %s of the usual %s phones of crowd "%s" replied',
+                                               r.replied, crowd.usual_size, q.crowd);
+    ELSIF r.answered < crowd.min_turnout * q.answered AND q.refreshed_at >= greatest(q.saved_at, crowd.size_set_at) THEN
+        RAISE fdw_error USING MESSAGE = format('only %s phones of crowd "%s" answered, against %s last time',
+                                               r.answered, q.crowd, q.answered);
+    END IF;
+END $$;
+COMMENT ON FUNCTION _check_turnout IS 'internal: refuses a result from far fewer phones than usual';
+
+CREATE FUNCTION _store_result(question integer, r question_result) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    UPDATE question_store
+    SET refreshed_at = clock_timestamp(), answered = r.answered, declined = r.declined,
+        timed_out = r.timed_out, complete = r.complete, turnout = r.turnout, failed_at = NULL, error = NULL
+    WHERE id = question;
+
+    -- Rows are kept and overwritten, so that a BI tool's keys mean the same after a refresh.
+    DELETE FROM result_store WHERE question_id = question AND place > r.size;
+    INSERT INTO result_store (question_id, place)
+    SELECT question, n FROM generate_series(1, r.size) AS n
+    WHERE NOT EXISTS (SELECT FROM result_store WHERE question_id = question AND place = n)
+    ORDER BY n;
+    UPDATE result_store
+    SET riders = r.riders, low = r.low, high = r.high, noisy = r.noisy, stretch = r.stretches[place],
+        device = r.devices[place], screen_name = r.screen_names[place], score = r.scores[place]
+    WHERE question_id = question;
+END $$;
+COMMENT ON FUNCTION _store_result IS 'internal: replaces the result of a question';
+
+CREATE FUNCTION _refresh_question_for(caller oid, question integer) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    q question_store;
+    asker oid;
+    result question_result;
+BEGIN
+    SELECT * INTO q FROM question_store WHERE id = question AND _acts_for(caller, saved_by)
+    FOR NO KEY UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    BEGIN
+        -- Ask as the role that saved the question, so that it cannot borrow the caller's rights.
+        asker := quote_ident(q.saved_by)::regrole;
+        result := _answer_question_as(asker, q);
+        PERFORM _check_turnout(q, result);
+        PERFORM _store_result(q.id, result);
+        RETURN true;
+    EXCEPTION WHEN OTHERS THEN
+        RAISE WARNING 'could not refresh question "%": %', q.name, SQLERRM;
+        UPDATE question_store SET failed_at = clock_timestamp(), error = SQLERRM WHERE id = q.id;
+        RETURN false;
+    END;
+END $$;
+COMMENT ON FUNCTION _refresh_question_for IS 'internal: the body of _refresh_question';
+
+CREATE FUNCTION _refresh_question(question integer) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
+COMMENT ON FUNCTION _refresh_question IS 'internal: asks a question of one''s own again, and keeps its result';
+REVOKE ALL ON FUNCTION _answer_question_as, _check_turnout, _store_result FROM PUBLIC;
+
+CREATE OR REPLACE PROCEDURE refresh_questions(
+    pattern text DEFAULT '%', INOUT refreshed integer DEFAULT NULL,
+    INOUT failed integer DEFAULT NULL
+) LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    key integer;
+BEGIN
+    PERFORM _refuse_nulls('pattern', pattern);
+    refreshed := 0;
+    failed := 0;
+
+    -- The oldest results go first, so that none is starved if the phones' budgets run out.
+    FOR key IN
+        SELECT id FROM saved_questions WHERE name LIKE pattern ORDER BY refreshed_at NULLS FIRST, id
+    LOOP
+        CASE _refresh_question(key)
+            WHEN true THEN refreshed := refreshed + 1;
+            WHEN false THEN failed := failed + 1;
+            ELSE
+        END CASE;
+    END LOOP;
+    IF refreshed + failed = 0 THEN
+        RAISE WARNING 'no question like "%" to refresh', pattern USING
+            HINT = 'A question is skipped if it is in use, or if you do not inherit the role that saved it.';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION _saved_load_page_for(caller oid, name text) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    q question_store;
+BEGIN
+    SELECT * INTO q FROM question_store AS s
+    WHERE s.name = name AND kind = 'load' AND _may_ask_question(caller, kind, crowd);
+    IF NOT FOUND THEN
+        RAISE undefined_object USING
+            MESSAGE = format('saved load "%s" does not exist', name),
+            HINT = 'The view saved_questions lists those that you may see.';
+    ELSIF q.refreshed_at IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('saved load "%s" has no result yet', name),
+            HINT = 'CALL refresh_questions() asks it.';
+    END IF;
+
+    -- The page omits a query that was saved after the last refresh, since the rows do not answer it.
+    RETURN load_page(ARRAY(SELECT ROW((stretch).*, q.turnout)::stretch_load FROM result_store
+                           WHERE question_id = q.id ORDER BY place),
+                     name, CASE WHEN q.saved_at <= q.refreshed_at THEN q.query END);
+END $$;
+
+-- What the server keeps about each crowd. Servers are stored by name, as their OIDs change in a restore.
+
+CREATE TABLE crowd_sizes (
+    crowd text, topic text, size integer NOT NULL, set_at timestamptz, PRIMARY KEY (crowd, topic)
+);
+COMMENT ON TABLE crowd_sizes IS 'internal: each crowd''s usual size, and when an operator last set it';
+SELECT pg_catalog.pg_extension_config_dump('crowd_sizes', '');
+
+-- A restore lists the roles afresh, so only the rows that shut a namesake out are dumped.
+CREATE TABLE listed_roles (crowd text NOT NULL, list text NOT NULL, name text NOT NULL, role oid NOT NULL);
+ALTER TABLE listed_roles REPLICA IDENTITY FULL;
+COMMENT ON TABLE listed_roles IS 'internal: which role each name in a server''s options stood for';
+SELECT pg_catalog.pg_extension_config_dump('listed_roles',
+    'WHERE (role, name) NOT IN (SELECT oid, rolname::pg_catalog.text FROM pg_catalog.pg_roles)');
+
+CREATE FUNCTION _crowd_server_changed() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'crowd_server_changed' LANGUAGE C;
+COMMENT ON FUNCTION _crowd_server_changed IS 'internal: binds the names in a server''s options to their roles';
+REVOKE ALL ON FUNCTION _crowd_server_changed FROM PUBLIC;
+
+CREATE EVENT TRIGGER smarttrace_servers ON ddl_command_end WHEN TAG IN ('CREATE SERVER', 'ALTER SERVER')
+    EXECUTE FUNCTION _crowd_server_changed();
+ALTER EVENT TRIGGER smarttrace_servers ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER smarttrace_servers IS 'internal: binds the names in a server''s options to their roles';
+
+CREATE FUNCTION _crowd_status(
+    crowd text, OUT usual_size integer, OUT size_set_at timestamptz, OUT min_turnout float8,
+    OUT last_online integer, OUT silent integer, OUT daily_queries integer, OUT spent integer,
+    OUT remaining integer, OUT role_remaining integer, OUT renews_at timestamptz
+) AS 'MODULE_PATHNAME', 'crowd_status' LANGUAGE C STRICT PARALLEL RESTRICTED;
+COMMENT ON FUNCTION _crowd_status IS 'internal: a row of crowds';
+
+CREATE VIEW crowds AS
+SELECT crowd, status.*
+FROM (SELECT srvname::text COLLATE "default" AS crowd
+      FROM pg_foreign_server JOIN pg_foreign_data_wrapper AS w ON w.oid = srvfdw
+      WHERE fdwhandler = to_regproc('smarttrace.crowd_handler')::oid
+        AND _crowd_allows(srvname::text, false) OFFSET 0) AS allowed,
+     _crowd_status(crowd) AS status;
+COMMENT ON VIEW crowds IS 'each crowd''s usual size, and what remains of today''s budget';
+GRANT SELECT ON crowds TO PUBLIC;
+
+CREATE FUNCTION set_crowd_size(crowd text, size integer DEFAULT NULL) RETURNS void
+    AS 'MODULE_PATHNAME', 'crowd_set_size' LANGUAGE C;
+COMMENT ON FUNCTION set_crowd_size IS 'says that a crowd has shrunk to a size, or to what the next question finds';
+
+-- Setting an option again binds its names to their roles.
+DO $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        SELECT format('ALTER SERVER %I OPTIONS (SET %I %L)', srvname, option_name, option_value)
+        FROM pg_foreign_server JOIN pg_foreign_data_wrapper AS w ON w.oid = srvfdw, pg_options_to_table(srvoptions)
+        WHERE fdwhandler = 'crowd_handler'::regproc::oid AND option_name IN ('score_roles', 'count_roles', 'note_roles')
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END $$;
+
+-- Workers come back after a restart, and keep the fixes that they cannot track yet.
+
+CREATE TABLE worker_home (system bigint, database oid, PRIMARY KEY (system, database));
+COMMENT ON TABLE worker_home IS 'internal: the databases in which start_workers has been called';
+
+CREATE TABLE tracking_backlog (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    crowd name NOT NULL,
+    object text COLLATE "C" NOT NULL,
+    milliseconds bigint NOT NULL,
+    lon integer NOT NULL,
+    lat integer NOT NULL
+);
+COMMENT ON TABLE tracking_backlog IS 'internal: the fixes that a tracking worker has taken but is kept from tracking';
+COMMENT ON SEQUENCE tracking_backlog_id_seq IS 'internal: the order of the backlog';
+SELECT pg_catalog.pg_extension_config_dump('tracking_backlog', '');
+SELECT pg_catalog.pg_extension_config_dump('tracking_backlog_id_seq', '');
+
+-- Cursors wait for pending events.
+
+ALTER TABLE event_cursors ADD skipped bigint[] NOT NULL DEFAULT '{}';
+COMMENT ON COLUMN event_cursors.skipped IS 'internal: later events that were there before the cursor was placed';
+DROP FUNCTION _events_choose_place;
+
+CREATE FUNCTION _events_first_pending(after bigint, max_count bigint DEFAULT 9223372036854775807) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'events_first_pending' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION _events_first_pending IS 'internal: the first event after a seq that may yet be committed';
+
+CREATE FUNCTION _events_place_cursor(name text, after bigint) RETURNS event_cursors
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    latest bigint;
+    pending bigint;
+    skipped bigint[];
+BEGIN
+    PERFORM _refuse_nulls('name', name);
+    IF octet_length(name) NOT BETWEEN 1 AND 255 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the name of a cursor must be 1 to 255 bytes, got %s', octet_length(name));
+    END IF;
+    PERFORM _events_hold_horizon();
+    SELECT greatest(h.seq, (SELECT max(e.seq) FROM events AS e)), first.seq,
+           ARRAY(SELECT e.seq FROM events AS e WHERE e.seq > first.seq ORDER BY e.seq)
+    INTO latest, pending, skipped
+    FROM event_horizon AS h, _events_first_pending(
+        CASE WHEN after IS NULL THEN greatest(h.seq, (SELECT max(c.seq) FROM event_cursors AS c)) END
+    ) AS first (seq);
+    IF after NOT BETWEEN 0 AND latest THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('after must be from 0 to %s, got %s', latest, after);
+    END IF;
+    PERFORM _events_check_place(after);
+    RETURN ROW(name, coalesce(after, least(pending - 1, latest)), skipped)::event_cursors;
+END $$;
+COMMENT ON FUNCTION _events_place_cursor IS 'internal: validates a cursor''s name and new position';
+
+CREATE FUNCTION _events_of_cursor(name text, max_count integer) RETURNS SETOF events
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    place event_cursors := (SELECT c FROM event_cursors AS c WHERE c.name = name);
+BEGIN
+    IF place IS NULL THEN
+        RAISE undefined_object USING MESSAGE = format('cursor "%s" does not exist', name);
+    END IF;
+    RETURN QUERY SELECT * FROM read_events(place.seq, CASE WHEN max_count < 1 THEN max_count ELSE
+                     least(max_count::bigint + cardinality(place.skipped), 2147483647)::integer END) AS e
+                 WHERE e.seq NOT IN (SELECT unnest(place.skipped)) ORDER BY e.seq LIMIT greatest(max_count, 1);
+END $$;
+COMMENT ON FUNCTION _events_of_cursor IS 'internal: a cursor''s next events, without advancing it';
+
+CREATE FUNCTION _events_advance_cursor(name text, seq bigint) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE event_cursors AS c
+    SET seq = _events_advance_cursor.seq,
+        skipped = ARRAY(SELECT s FROM unnest(c.skipped) AS s WHERE s > _events_advance_cursor.seq)
+    WHERE c.name = _events_advance_cursor.name;
+END;
+COMMENT ON FUNCTION _events_advance_cursor IS 'internal: moves a cursor past an event that has been read';
+
+CREATE FUNCTION _events_truncate() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    IF TG_WHEN = 'BEFORE' THEN
+        INSERT INTO event_horizon AS h SELECT true, max(seq) FROM events HAVING max(seq) > 0
+        ON CONFLICT (only_row) DO UPDATE SET seq = greatest(h.seq, excluded.seq);
+    ELSE
+        PERFORM setval('events_seq_seq', used)
+        FROM events_seq_seq,
+             greatest((SELECT seq FROM event_horizon), (SELECT max(seq) FROM event_cursors)) AS used
+        WHERE used >= last_value;
+    END IF;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION _events_truncate IS 'internal: keeps cursors right when the events are truncated';
+REVOKE ALL ON FUNCTION _events_first_pending, _events_place_cursor, _events_of_cursor, _events_advance_cursor,
+    _events_truncate FROM PUBLIC;
+
+CREATE TRIGGER before_truncate BEFORE TRUNCATE ON events EXECUTE FUNCTION _events_truncate();
+CREATE TRIGGER after_truncate AFTER TRUNCATE ON events EXECUTE FUNCTION _events_truncate();
+
+CREATE OR REPLACE FUNCTION read_events(after bigint, max_count integer DEFAULT 1000) RETURNS SETOF events
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    PERFORM _refuse_nulls('after', after, 'max_count', max_count);
+    IF after < 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('after must not be negative, got %s', after);
+    ELSIF max_count < 1 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('max_count must be at least 1, got %s', max_count);
+    END IF;
+    PERFORM _events_check_place(after);
+    RETURN QUERY SELECT * FROM events AS e
+                 WHERE e.seq > after
+                   AND e.seq < (SELECT coalesce(_events_first_pending(after, max_count), 9223372036854775807))
+                 ORDER BY e.seq LIMIT max_count;
+END $$;
+
 CREATE OR REPLACE FUNCTION add_cursor(name text, after bigint DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
 #variable_conflict use_variable
+DECLARE
+    place event_cursors := _events_place_cursor(name, after);
 BEGIN
-    after := _events_choose_place(name, after);
-    INSERT INTO event_cursors VALUES (name, after) ON CONFLICT DO NOTHING;
+    INSERT INTO event_cursors VALUES (place.*) ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
         RAISE duplicate_object USING
             MESSAGE = format('cursor "%s" already exists', name), HINT = 'To move the cursor, call move_cursor.';
     END IF;
-    RETURN after;
+    RETURN place.seq;
 END $$;
 
-COMMENT ON FUNCTION add_cursor IS 'adds a named cursor over the events, by default after the latest';
-COMMENT ON FUNCTION move_cursor IS 'moves a cursor, by default after the latest event';
+CREATE OR REPLACE FUNCTION move_cursor(name text, after bigint DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    place event_cursors;
+BEGIN
+    PERFORM _events_lock_cursor(name);
+    place := _events_place_cursor(name, after);
+    UPDATE event_cursors AS c SET seq = place.seq, skipped = place.skipped WHERE c.name = name;
+    RETURN place.seq;
+END $$;
 
 CREATE OR REPLACE FUNCTION take_events(name text, max_count integer DEFAULT 1000) RETURNS SETOF events
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    cursor_seq bigint;
     event events;
 BEGIN
     PERFORM _refuse_nulls('max_count', max_count);
-    cursor_seq := _events_lock_cursor(name);
-    FOR event IN SELECT * FROM read_events(cursor_seq, max_count) LOOP
+    PERFORM _events_lock_cursor(name);
+    FOR event IN SELECT * FROM _events_of_cursor(name, max_count) LOOP
         RETURN NEXT event;
     END LOOP;
     IF FOUND THEN
-        UPDATE event_cursors AS c SET seq = event.seq WHERE c.name = name;
+        PERFORM _events_advance_cursor(name, event.seq);
     END IF;
 END $$;
 
-COMMENT ON FUNCTION take_events IS 'a cursor''s next events, in order; the cursor advances if the transaction commits';
-COMMENT ON FUNCTION disable_publishing IS 'stops publishing events to a server''s broker, and removes its cursor';
+CREATE OR REPLACE FUNCTION prune_events(before timestamptz, force boolean DEFAULT false) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    last_old bigint;
+    slowest event_cursors;
+    pruned bigint;
+BEGIN
+    PERFORM _refuse_nulls('before', before, 'force', force);
+    PERFORM _events_hold_horizon();
+    SELECT max(e.seq) INTO last_old FROM events AS e
+    WHERE e.seq < (
+        SELECT least(kept.seq, _events_first_pending(0, (SELECT count(*) FROM events WHERE seq < kept.seq)))
+        FROM (SELECT coalesce(min(seq), 9223372036854775807) FROM events WHERE at >= before) AS kept (seq));
+
+    SELECT * INTO slowest FROM event_cursors WHERE seq < last_old ORDER BY seq, name LIMIT 1;
+    IF FOUND AND force THEN
+        RAISE WARNING 'pruning events that cursor "%" has not read', slowest.name;
+    ELSIF FOUND THEN
+        RAISE WARNING 'keeping the events that cursor "%" has not read', slowest.name
+            USING HINT = 'If it is no longer used, call remove_cursor.';
+        SELECT max(seq) INTO last_old FROM events WHERE seq <= slowest.seq;
+    END IF;
+    DELETE FROM events WHERE seq <= last_old;
+    GET DIAGNOSTICS pruned = ROW_COUNT;
+    UPDATE event_horizon SET seq = last_old WHERE seq < last_old;
+    RETURN pruned;
+END $$;
+
+-- What users may add to the extension's tables. pg_dump leaves out all of it, so whatever is not
+-- brought along here is refused.
+
+CREATE FUNCTION _own_relations() RETURNS SETOF oid
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+SELECT objid FROM pg_depend
+WHERE classid = 'pg_class'::regclass AND deptype = 'e'
+  AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'smarttrace')
+$$;
+COMMENT ON FUNCTION _own_relations IS 'internal: the extension''s tables, views and sequences';
+
+-- pg_dump refuses to read a view.
+CREATE FUNCTION _current_additions() RETURNS TABLE (name text, definition text)
+LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+WITH own_relations (relation) AS (SELECT smarttrace._own_relations())
+SELECT indexrelid::regclass::text AS name, pg_get_indexdef(indexrelid) AS definition
+FROM pg_index JOIN own_relations ON relation = indrelid
+WHERE indisvalid AND coalesce(obj_description(indexrelid, 'pg_class'), '') NOT LIKE 'internal:%'
+  AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = indrelid)
+UNION ALL
+SELECT format('%I on %s', tgname, tgrelid::regclass),
+       format('%s; ALTER TABLE %s %s TRIGGER %I', pg_get_triggerdef(oid), tgrelid::regclass,
+              CASE tgenabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA'
+                             WHEN 'A' THEN 'ENABLE ALWAYS' ELSE 'ENABLE' END, tgname)
+FROM pg_trigger JOIN own_relations ON relation = tgrelid
+WHERE NOT tgisinternal
+  AND tgfoid NOT IN (SELECT oid FROM pg_proc
+                     WHERE pronamespace = to_regnamespace('smarttrace') AND starts_with(proname, '_'))
+UNION ALL
+SELECT format('%s of %s', option, oid::regclass),
+       format('ALTER TABLE %s SET (%I = %L)', oid::regclass, split_part(option, '=', 1), split_part(option, '=', 2))
+FROM pg_class JOIN own_relations ON relation = oid, unnest(reloptions) AS option
+WHERE relkind = 'r'
+$$;
+COMMENT ON FUNCTION _current_additions IS 'internal: the indexes, triggers and storage parameters that a dump must bring along';
+
+-- The table stays empty. A dump reads its rows from that function, and a restore runs them.
+CREATE TABLE user_additions (name text PRIMARY KEY, definition text NOT NULL);
+COMMENT ON TABLE user_additions IS 'internal: carries _current_additions through a dump';
+SELECT pg_catalog.pg_extension_config_dump('user_additions',
+    'WHERE false UNION ALL SELECT * FROM smarttrace._current_additions()');
+
+CREATE FUNCTION _restore_addition() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM smarttrace._current_additions() WHERE name = NEW.name) THEN
+        EXECUTE NEW.definition;
+    END IF;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION _restore_addition IS 'internal: makes what a dump has brought along';
+
+CREATE TRIGGER restore BEFORE INSERT ON user_additions FOR EACH ROW EXECUTE FUNCTION _restore_addition();
+ALTER TABLE user_additions ENABLE ALWAYS TRIGGER restore;
+
+-- A trigger may be restored before its table's rows, for which it must not fire a second time.
+CREATE FUNCTION _mute_triggers() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_WHEN = 'BEFORE' THEN
+        PERFORM set_config('smarttrace_restore.role', current_setting('session_replication_role'), true);
+        PERFORM set_config('session_replication_role', 'replica', true);
+    ELSE
+        PERFORM set_config('session_replication_role', current_setting('smarttrace_restore.role'), true);
+    END IF;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION _mute_triggers IS 'internal: keeps users'' triggers from firing for restored rows';
+
+CREATE FUNCTION _only_tunes(pg_ddl_command) RETURNS boolean AS 'MODULE_PATHNAME', 'only_tunes' LANGUAGE C STRICT;
+COMMENT ON FUNCTION _only_tunes IS 'internal: whether an ALTER TABLE leaves a table''s rows and rules as they are';
+
+CREATE FUNCTION _guard_tables() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    change record;
+BEGIN
+    FOR change IN
+        SELECT command_tag, command, target FROM pg_event_trigger_ddl_commands(), LATERAL (
+            SELECT objid WHERE classid = 'pg_class'::regclass
+            UNION ALL SELECT polrelid FROM pg_policy WHERE classid = 'pg_policy'::regclass AND oid = objid
+            UNION ALL SELECT ev_class FROM pg_rewrite WHERE classid = 'pg_rewrite'::regclass AND oid = objid
+            UNION ALL SELECT stxrelid FROM pg_statistic_ext WHERE classid = 'pg_statistic_ext'::regclass AND oid = objid
+            UNION ALL SELECT tgrelid FROM pg_trigger AS added
+            WHERE classid = 'pg_trigger'::regclass AND oid = objid
+              AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = added.tgrelid AND tgname = '!restoring')
+        ) AS targets (target)
+        WHERE NOT in_extension AND target IN (SELECT _own_relations())
+          AND (SELECT relkind FROM pg_class WHERE oid = target) IN ('r', 'v')
+    LOOP
+        IF change.command_tag <> 'ALTER TABLE' OR NOT _only_tunes(change.command) THEN
+            RAISE feature_not_supported USING
+                MESSAGE = format('%s cannot be used like this on smarttrace.%s', change.command_tag,
+                                 change.target::regclass),
+                DETAIL = 'It belongs to the extension, so a dump would lose the change.',
+                HINT = 'To restrict rows, grant access to a view of your own with security_barrier. '
+                       'To keep more columns, join a table of your own.';
+        END IF;
+    END LOOP;
+END $$;
+COMMENT ON FUNCTION _guard_tables IS 'internal: refuses the changes to the extension''s tables that a dump would lose';
+
+REVOKE ALL ON FUNCTION _restore_addition, _mute_triggers, _only_tunes, _guard_tables FROM PUBLIC;
+
+DO $$
+DECLARE
+    relation regclass;
+    moment text;
+BEGIN
+    -- These tables may have users' triggers.
+    FOREACH relation IN ARRAY '{events, positions, fences, watches, live_critical_points, live_links,
+                                live_synopsis_points}'::regclass[] LOOP
+        FOREACH moment IN ARRAY '{BEFORE, AFTER}'::text[] LOOP
+            EXECUTE format($q$
+                CREATE TRIGGER %1$I %2$s INSERT ON %3$s
+                WHEN (current_setting('check_function_bodies') = 'off' AND current_setting('row_security') = 'off'
+                      AND current_setting('is_superuser') = 'on')
+                EXECUTE FUNCTION _mute_triggers();
+                ALTER TABLE %3$s ENABLE ALWAYS TRIGGER %1$I
+            $q$, CASE moment WHEN 'BEFORE' THEN '!restoring' ELSE '~restored' END, moment, relation);
+        END LOOP;
+    END LOOP;
+
+    -- These tables describe their own server, so a subscriber must not take a publisher's rows.
+    FOREACH relation IN ARRAY '{watch_changes, listed_roles, worker_home, tracking_backlog}'::regclass[] LOOP
+        EXECUTE format($q$
+            CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON %1$s
+                FOR EACH ROW EXECUTE FUNCTION _skip_replicated();
+            ALTER TABLE %1$s ENABLE REPLICA TRIGGER skip_replicated
+        $q$, relation);
+    END LOOP;
+
+    -- The database's owner must be able to dump it.
+    FOR relation IN SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'smarttrace' LOOP
+        EXECUTE format('GRANT SELECT ON %s TO pg_database_owner', relation);
+    END LOOP;
+END $$;
+
+CREATE EVENT TRIGGER smarttrace_tables ON ddl_command_end
+    WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'CREATE POLICY', 'CREATE RULE', 'CREATE STATISTICS', 'CREATE TRIGGER',
+                 'CREATE VIEW')
+    EXECUTE FUNCTION _guard_tables();
+COMMENT ON EVENT TRIGGER smarttrace_tables IS 'internal: refuses the changes to the extension''s tables that a dump would lose';

@@ -253,7 +253,7 @@ static const char help[] =
     "  --answers WHAT        scores, counts (only noisy counts) or nothing [scores]\n"
     "  --retrieve yes|no     share the part of a trip that matches a query [no]\n"
     "  --score-floor SCORE   report lower scores as 0 in a ranking [0.25]\n"
-    "  --load yes|no         report which stretches of a route the phone rode [yes]\n"
+    "  --load yes|no         report which stretches of a route the phone rode [no]\n"
     "  --min-stretch METRES  leave shorter rides out of those reports [300]\n\n"
     "Limits on a query (its epsilon is how close counts as a match):\n"
     "  --min-epsilon METRES  minimum epsilon for positions [25]\n"

@@ -27,10 +27,6 @@
 /* Fixes with small numeric times wait for a real time until they fill this many bytes. */
 #define MAX_EARLY_BYTES (1 << 20)
 
-/* The step between two fixes is a jump, and may be an outlier, if it exceeds both limits. */
-#define JUMP_METRES 1000
-#define JUMP_METRES_PER_SECOND 400
-
 /*
  * At most this many devices are tracked at once, which bounds the memory if a column of row numbers
  * is mistaken for the device.
@@ -209,21 +205,13 @@ static bool send_fix(void *filter, const SmtFix *fix)
     return true;
 }
 
-/* The absolute difference of the times is used, because files may run backwards in time. */
-static bool is_jump(const SmtFix *from, const SmtFix *to)
-{
-    double metres = smt_step_metres(from, to);
-
-    return metres > JUMP_METRES &&
-           metres * 1000 > JUMP_METRES_PER_SECOND * (double)llabs(to->time - from->time);
-}
-
 static bool filter_has_device(const void *filter, const void *device)
 {
     return strcmp(((const SmtOutlierFilter *)filter)->device, device) == 0;
 }
 
-/* Frees the filters. If ok, their suspects are sent first, since nothing showed them to be jumps.
+/*
+ * Frees the filters. If ok, their suspects are sent first, since nothing showed them to be jumps.
  */
 static bool end_filters(SmtReading *reading, bool ok)
 {
@@ -269,7 +257,7 @@ static SmtOutlierFilter *find_filter(SmtReading *reading, const char *device)
 static bool resolve_suspect(SmtReading *reading, SmtOutlierFilter *filter, const SmtFix *next)
 {
     filter->has_suspect = false;
-    if (is_jump(&filter->suspect, next) && !is_jump(&filter->last, next))
+    if (smt_is_jump(&filter->suspect, next) && !smt_is_jump(&filter->last, next))
         return smt_omit_points(reading, SMT_OMIT_JUMP, 1);
     filter->last = filter->suspect;
     return smt_keeper_add(&filter->keeper, &filter->suspect);
@@ -283,7 +271,7 @@ static bool filter_jumps(SmtReading *reading, const char *device, const SmtFix *
         return add_filter(reading, device, fix);
     if (filter->has_suspect && !resolve_suspect(reading, filter, fix))
         return false;
-    if (!reading->options->keeps_outliers && is_jump(&filter->last, fix)) {
+    if (!reading->options->keeps_outliers && smt_is_jump(&filter->last, fix)) {
         filter->suspect = *fix;
         filter->has_suspect = true;
         return true;

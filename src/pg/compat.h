@@ -35,6 +35,25 @@
 #define begin_index_scan(table, index, snapshot) index_beginscan(table, index, snapshot, 1, 0)
 #endif
 
+#include "catalog/pg_publication.h"
+#include "utils/relcache.h"
+
+static inline bool publishes_inserts(Relation table)
+{
+#if PG_VERSION_NUM >= 150000
+    PublicationDesc description;
+
+    RelationBuildPublicationDesc(table, &description);
+    return description.pubactions.pubinsert;
+#else
+    return GetRelationPublicationActions(table)->pubinsert;
+#endif
+}
+
+#if PG_VERSION_NUM >= 170000
+#include "common/file_utils.h" /* PG_TEMP_FILE_PREFIX */
+#endif
+
 #if PG_VERSION_NUM < 150000
 #include "funcapi.h"
 #include "miscadmin.h"

@@ -15,6 +15,7 @@ BENCHMARKS = {
     "functions": "functions.run",
     "fences": "live.fences",
     "queries": "live.queries",
+    "writers": "writers.run",
     "prediction": "prediction.run",
     "prediction_validation": "prediction.validation",
     "synopsis": "synopsis.run",

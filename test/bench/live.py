@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 from statistics import median, quantiles
 
 from support.database import Database
@@ -56,6 +57,12 @@ def durable(db: Database) -> Iterator[None]:
         db.execute("DROP TABLE IF EXISTS walks, areas, places")
 
 
+def shared_bytes(db: Database) -> int:
+    """Returns the size of the fences' index, which all backends map from one file."""
+    return sum(path.stat().st_size
+               for path in Path(db.value("SHOW data_directory")).rglob("*smarttrace_fences"))
+
+
 def fence_figures(db: Database, count: int) -> list[str]:
     side = 5.6 * (count / 1e6) ** 0.5
     db.execute("SELECT setseed(0)")
@@ -64,7 +71,7 @@ def fence_figures(db: Database, count: int) -> list[str]:
     db.execute("VACUUM ANALYZE fences, walks, areas")
     db.execute("CHECKPOINT")
     building = timed(db.execute, "SELECT fences_at('POINT(0 0)')")[0]
-    memory = db.value(MEMORY)
+    memory = db.value(MEMORY) + shared_bytes(db)
     assert "areas_area_idx" in str(db.rows("EXPLAIN " + JOIN, 0))
 
     first = OBJECTS // BATCH

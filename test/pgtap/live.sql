@@ -1,6 +1,9 @@
 SELECT no_plan();
 SET client_min_messages = error;
 
+-- The objects here move by whole degrees in a minute.
+SET smarttrace.keep_outliers = on;
+
 -- Moves an object through the points, a minute apart, and returns its events as "minute kind".
 CREATE FUNCTION drive(fence text, places geometry) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -15,7 +18,7 @@ END $$;
 INSERT INTO fences (name, area, radius, margin, confirm, crossing, dwell) VALUES
     ('holed', 'POLYGON((0 0,4 0,4 4,0 4,0 0),(1 1,3 1,3 3,1 3,1 1))', NULL, 0, 1, false, NULL),
     ('parts', 'MULTIPOLYGON(((0 0,2 0,0 2,0 0)),((3 3,4 3,4 4,3 3)))', NULL, 0, 1, false, NULL),
-    ('wrapped', 'POLYGON((179 0,-179 0,-179 1,179 1,179 0))', NULL, 0, 1, true, NULL),
+    ('wrapped', 'MULTIPOLYGON(((179 0,180 0,180 1,179 1,179 0)),((-180 0,-179 0,-179 1,-180 1,-180 0)))', NULL, 0, 1, true, NULL),
     ('shifted', 'POLYGON((179 0,181 0,181 1,179 1,179 0))', NULL, 0, 1, false, NULL),
     ('round', 'POINT(180 60)', 50000, 0, 1, false, NULL),
     ('polar', 'POINT(20 89.9)', 50000, 0, 1, false, NULL),

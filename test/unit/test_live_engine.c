@@ -87,7 +87,7 @@ static void replay(World *world, SmtEngine *engine)
 {
     for (size_t i = 0; i < engine->events.count; i++, world->events++) {
         const SmtLiveEvent *event = engine->events.items + i;
-        Watch *watch = &world->watches[number_in(event->watch->name)];
+        Watch *watch = &world->watches[number_in(smt_watch_name(event->watch))];
 
         if (event->kind == SMT_COUNT_CHANGE) {
             assert_int_not_equal(watch->replayed_count, event->count);

@@ -54,6 +54,10 @@ END $$;
 -- server, which nobody has by default.
 GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
 
+CREATE FUNCTION _skip_replicated() RETURNS trigger AS 'MODULE_PATHNAME', 'skip_replicated' LANGUAGE C;
+COMMENT ON FUNCTION smarttrace._skip_replicated IS 'internal: keeps a publisher''s rows out of a table about this server';
+REVOKE ALL ON FUNCTION smarttrace._skip_replicated FROM PUBLIC;
+
 -- The arguments are pairs of a name and a value.
 CREATE FUNCTION _refuse_nulls(VARIADIC "any") RETURNS void
     AS 'MODULE_PATHNAME', 'refuse_nulls' LANGUAGE C STABLE PARALLEL SAFE;

@@ -31,7 +31,8 @@ CREATE TABLE question_store (
     timed_out integer,
     complete boolean,
     failed_at timestamptz,
-    error text
+    error text,
+    turnout float8
 );
 COMMENT ON TABLE question_store IS 'internal: the saved questions, and how their latest refresh went';
 COMMENT ON SEQUENCE question_store_id_seq IS 'internal: keys of saved questions';

@@ -14,21 +14,21 @@ COMMENT ON FOREIGN DATA WRAPPER smarttrace IS 'a crowd of phones behind an MQTT 
 CREATE FUNCTION topk_st(
     crowd text, query tracequery, k integer DEFAULT 10, require_all boolean DEFAULT false,
     lambda integer DEFAULT NULL
-) RETURNS TABLE (rank integer, device text, screen_name text, score float8, query_id text)
+) RETURNS TABLE (rank integer, device text, screen_name text, score float8, query_id text, turnout float8)
     AS 'MODULE_PATHNAME', 'crowd_topk_st' LANGUAGE C PARALLEL RESTRICTED COST 10000 ROWS 10;
 COMMENT ON FUNCTION topk_st(text, tracequery, integer, boolean, integer)
     IS 'the k best phones of a crowd: upper bounds from all, then exact scores in rounds of lambda';
 
 CREATE FUNCTION topk_nist(
     crowd text, query tracequery, k integer DEFAULT 10, require_all boolean DEFAULT false
-) RETURNS TABLE (rank integer, device text, screen_name text, score float8, query_id text)
+) RETURNS TABLE (rank integer, device text, screen_name text, score float8, query_id text, turnout float8)
     AS 'MODULE_PATHNAME', 'crowd_topk_nist' LANGUAGE C PARALLEL RESTRICTED COST 10000 ROWS 10;
 COMMENT ON FUNCTION topk_nist(text, tracequery, integer, boolean)
     IS 'the k best phones of a crowd: both bounds from all, then exact scores in one round';
 
 CREATE FUNCTION topk_all(
     crowd text, query tracequery, k integer DEFAULT 10, require_all boolean DEFAULT false
-) RETURNS TABLE (rank integer, device text, screen_name text, score float8, query_id text)
+) RETURNS TABLE (rank integer, device text, screen_name text, score float8, query_id text, turnout float8)
     AS 'MODULE_PATHNAME', 'crowd_topk_all' LANGUAGE C PARALLEL RESTRICTED COST 10000 ROWS 10;
 COMMENT ON FUNCTION topk_all(text, tracequery, integer, boolean)
     IS 'the k best phones of a crowd: exact scores from all';
@@ -36,7 +36,7 @@ COMMENT ON FUNCTION topk_all(text, tracequery, integer, boolean)
 CREATE FUNCTION last_run() RETURNS TABLE (
     query_id text, algorithm text, asked integer, answered integer, declined integer,
     timed_out integer, rounds integer, exact_scores integer, bytes_sent bigint,
-    bytes_received bigint, elapsed interval, complete boolean, ignored bigint
+    bytes_received bigint, elapsed interval, complete boolean, ignored bigint, turnout float8
 ) AS 'MODULE_PATHNAME', 'crowd_last_run' LANGUAGE C PARALLEL RESTRICTED ROWS 1;
 COMMENT ON FUNCTION last_run IS 'the counters of this connection''s latest ranking of a crowd';
 
@@ -49,6 +49,6 @@ CREATE FUNCTION count_riders(
     min_days integer DEFAULT 1, require_all boolean DEFAULT false,
     OUT riders integer, OUT low integer, OUT high integer, OUT withheld boolean,
     OUT answered integer, OUT noisy integer, OUT declined integer, OUT timed_out integer,
-    OUT complete boolean
+    OUT complete boolean, OUT turnout float8
 ) AS 'MODULE_PATHNAME', 'crowd_count_riders' LANGUAGE C PARALLEL RESTRICTED COST 10000;
 COMMENT ON FUNCTION count_riders IS 'how many phones of a crowd ride a route, with a 95% interval';

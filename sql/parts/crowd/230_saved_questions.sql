@@ -43,6 +43,19 @@ CREATE FUNCTION _read_questions() RETURNS SETOF question_status
     AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C STABLE PARALLEL RESTRICTED ROWS 100;
 COMMENT ON FUNCTION _read_questions IS 'internal: the saved questions that the current user may see';
 
+-- The turnout is no column of question_status, as rows of that type in a dump would no longer fit.
+CREATE FUNCTION _turnout_of_question_for(caller oid, question integer) RETURNS float8
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    RETURN (SELECT turnout FROM question_store
+            WHERE id = question AND (_may_ask_question(caller, kind, crowd) OR _acts_for(caller, saved_by)));
+END $$;
+COMMENT ON FUNCTION _turnout_of_question_for IS 'internal: the body of _turnout_of_question';
+
+CREATE FUNCTION _turnout_of_question(question integer) RETURNS float8
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C STABLE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION _turnout_of_question IS 'internal: the turnout of a question that the current user may see';
+
 CREATE FUNCTION _read_results_for(caller oid, of_kind text) RETURNS SETOF result_store
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
 DECLARE
@@ -57,23 +70,23 @@ CREATE FUNCTION _read_results(of_kind text) RETURNS SETOF result_store
     AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C STABLE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION _read_results IS 'internal: the saved results that the current user may see';
 
-CREATE VIEW saved_questions AS SELECT * FROM _read_questions() AS q;
+CREATE VIEW saved_questions AS SELECT *, _turnout_of_question(id) AS turnout FROM _read_questions() AS q;
 COMMENT ON VIEW saved_questions IS 'the saved questions, and how their latest refresh went';
 
 CREATE VIEW saved_counts AS
 SELECT r.id, question_id, name, riders, low, high, riders IS NULL AS withheld, answered, noisy,
-       declined, timed_out, complete, refreshed_at, stale, geom
+       declined, timed_out, complete, refreshed_at, stale, geom, turnout
 FROM saved_questions AS q JOIN _read_results('count') AS r ON question_id = q.id;
 COMMENT ON VIEW saved_counts IS 'the last good result of each saved count';
 
 CREATE VIEW saved_loads AS
-SELECT r.id, question_id, name, (stretch).*, refreshed_at, stale
+SELECT r.id, question_id, name, (stretch).*, refreshed_at, stale, turnout
 FROM saved_questions AS q JOIN _read_results('load') AS r ON question_id = q.id;
 COMMENT ON VIEW saved_loads IS 'the last good result of each saved route load, by stretch';
 
 CREATE VIEW saved_rankings AS
 SELECT r.id, question_id, name, place AS rank, device, screen_name, score, answered, declined,
-       timed_out, complete, refreshed_at, stale, geom
+       timed_out, complete, refreshed_at, stale, geom, turnout
 FROM saved_questions AS q JOIN _read_results('ranking') AS r ON question_id = q.id;
 COMMENT ON VIEW saved_rankings IS 'the last good result of each saved ranking, by rank';
 
@@ -189,120 +202,131 @@ CREATE FUNCTION remove_question(name text) RETURNS void
     AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
 COMMENT ON FUNCTION remove_question IS 'removes a saved question and its result';
 
--- Asking saved questions again.
+-- Asking saved questions again. A result goes from the crowd to its table without passing through
+-- any function that a user could call, so nobody can forge one.
 
-CREATE FUNCTION _claim_question_for(caller oid, question integer) RETURNS SETOF question_store
-LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-BEGIN
-    RETURN QUERY SELECT * FROM question_store WHERE id = question AND _acts_for(caller, saved_by)
-                 FOR NO KEY UPDATE SKIP LOCKED;
-END $$;
-COMMENT ON FUNCTION _claim_question_for IS 'internal: the body of _claim_question';
-
-CREATE FUNCTION _claim_question(question integer) RETURNS SETOF question_store
-    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C ROWS 1;
-COMMENT ON FUNCTION _claim_question IS 'internal: locks a question of one''s own, unless it is in use';
-
-CREATE FUNCTION _keep_result_for(
-    caller oid, question integer, answered integer, declined integer, timed_out integer,
-    complete boolean, size integer, riders integer, low integer, high integer, noisy integer,
+CREATE TYPE question_result AS (
+    answered integer, declined integer, timed_out integer, complete boolean, turnout float8,
+    replied integer, size integer, riders integer, low integer, high integer, noisy integer,
     stretches route_stretch[], devices text[], screen_names text[], scores float8[]
-) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-#variable_conflict use_variable
-BEGIN
-    UPDATE question_store AS q
-    SET refreshed_at = clock_timestamp(), answered = answered, declined = declined,
-        timed_out = timed_out, complete = complete, failed_at = NULL, error = NULL
-    WHERE q.id = question AND _acts_for(caller, q.saved_by)
-      AND _may_ask_question(caller, q.kind, q.crowd);
-    IF NOT FOUND THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('permission denied for saved question %s', question);
-    END IF;
+);
+COMMENT ON TYPE question_result IS 'internal: what a crowd said to a saved question';
 
-    -- Rows are kept and overwritten, so that a BI tool's keys mean the same after a refresh.
-    DELETE FROM result_store WHERE question_id = question AND place > size;
-    INSERT INTO result_store (question_id, place)
-    SELECT question, n FROM generate_series(1, size) AS n
-    WHERE NOT EXISTS (SELECT FROM result_store AS r WHERE r.question_id = question AND r.place = n)
-    ORDER BY n;
-    UPDATE result_store
-    SET riders = riders, low = low, high = high, noisy = noisy, stretch = stretches[place],
-        device = devices[place], screen_name = screen_names[place], score = scores[place]
-    WHERE question_id = question;
-END $$;
-COMMENT ON FUNCTION _keep_result_for IS 'internal: the body of _keep_result';
-
-CREATE FUNCTION _keep_result(
-    question integer, answered integer, declined integer, timed_out integer, complete boolean,
-    size integer, riders integer DEFAULT NULL, low integer DEFAULT NULL, high integer DEFAULT NULL,
-    noisy integer DEFAULT NULL, stretches route_stretch[] DEFAULT NULL, devices text[] DEFAULT NULL,
-    screen_names text[] DEFAULT NULL, scores float8[] DEFAULT NULL
-) RETURNS void AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
-COMMENT ON FUNCTION _keep_result IS 'internal: replaces the result of a question of one''s own';
-
-CREATE FUNCTION _fail_question_for(caller oid, question integer, reason text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-BEGIN
-    UPDATE question_store SET failed_at = clock_timestamp(), error = reason
-    WHERE id = question AND _acts_for(caller, saved_by);
-    IF NOT FOUND THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('permission denied for saved question %s', question);
-    END IF;
-END $$;
-COMMENT ON FUNCTION _fail_question_for IS 'internal: the body of _fail_question';
-
-CREATE FUNCTION _fail_question(question integer, reason text) RETURNS void
-    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
-COMMENT ON FUNCTION _fail_question IS 'internal: notes why a question of one''s own was not refreshed';
-
-CREATE FUNCTION _ask_question(q question_store) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+CREATE FUNCTION _answer_question(q question_store) RETURNS question_result
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
-    run record;
-    ranking record;
-    stretches route_stretch[];
+    r question_result;
+    stretches stretch_load[];
+    count_only integer := 0;
 BEGIN
+    PERFORM set_config('timezone', q.time_zone, true);
     CASE q.kind
     WHEN 'count' THEN
-        SELECT * INTO run
+        SELECT answered, declined, timed_out, complete, turnout, 1, riders, low, high, noisy
+        INTO r.answered, r.declined, r.timed_out, r.complete, r.turnout, r.size, r.riders, r.low, r.high, r.noisy
         FROM count_riders(q.crowd, q.query, q.min_score, q.min_metres, q.min_days, q.require_all);
-        PERFORM _keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete, 1,
-                            run.riders, run.low, run.high, run.noisy);
     WHEN 'load' THEN
         stretches := ARRAY(SELECT route_load(q.crowd, q.query, q.stretch_metres, q.stops,
                                              q.stop_names, q.min_metres, q.require_all));
-        SELECT (stretches[1]).* INTO run;
-        PERFORM _keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete,
-                            cardinality(stretches), stretches => stretches);
+        SELECT s.answered, s.declined, s.timed_out, s.complete, s.turnout, s.count_only,
+               cardinality(stretches), stretches::route_stretch[]
+        INTO r.answered, r.declined, r.timed_out, r.complete, r.turnout, count_only, r.size, r.stretches
+        FROM unnest(stretches[:1]) AS s;
     WHEN 'ranking' THEN
-        SELECT count(*)::integer AS size, array_agg(device ORDER BY rank) AS devices,
-               array_agg(screen_name ORDER BY rank) AS screen_names,
-               array_agg(score ORDER BY rank) AS scores
-        INTO ranking FROM topk_st(q.crowd, q.query, q.k, q.require_all);
-        SELECT * INTO run FROM last_run();
-        PERFORM _keep_result(q.id, run.answered, run.declined, run.timed_out, run.complete,
-                            ranking.size, devices => ranking.devices,
-                            screen_names => ranking.screen_names, scores => ranking.scores);
+        SELECT count(*), array_agg(device ORDER BY rank), array_agg(screen_name ORDER BY rank),
+               array_agg(score ORDER BY rank)
+        INTO r.size, r.devices, r.screen_names, r.scores FROM topk_st(q.crowd, q.query, q.k, q.require_all);
+        SELECT answered, declined, timed_out, complete, turnout
+        INTO r.answered, r.declined, r.timed_out, r.complete, r.turnout FROM last_run();
     END CASE;
+    r.replied := r.answered + r.declined + count_only;
+    RETURN r;
+END $$;
+COMMENT ON FUNCTION _answer_question IS 'internal: asks a question, with the current user''s rights';
 
-    -- A broker that has just restarted lists nobody. The error rolls back to the last good result.
-    IF coalesce(run.answered, 0) = 0 THEN
+CREATE FUNCTION _answer_question_as(role oid, q question_store) RETURNS question_result
+    AS 'MODULE_PATHNAME', 'answer_question_as' LANGUAGE C STRICT;
+COMMENT ON FUNCTION _answer_question_as IS 'internal: what _answer_question would give a role';
+
+-- The error keeps the last good result.
+CREATE FUNCTION _check_turnout(q question_store, r question_result) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    crowd record := _crowd_status(q.crowd);
+BEGIN
+    IF coalesce(r.answered, 0) = 0 THEN
         RAISE fdw_error USING MESSAGE = format('no phone of crowd "%s" answered', q.crowd);
+    ELSIF r.replied < crowd.min_turnout * crowd.usual_size THEN
+        RAISE fdw_error USING MESSAGE = format('only %s of the usual %s phones of crowd "%s" replied',
+                                               r.replied, crowd.usual_size, q.crowd);
+    ELSIF r.answered < crowd.min_turnout * q.answered AND q.refreshed_at >= greatest(q.saved_at, crowd.size_set_at) THEN
+        RAISE fdw_error USING MESSAGE = format('only %s phones of crowd "%s" answered, against %s last time',
+                                               r.answered, q.crowd, q.answered);
     END IF;
 END $$;
-COMMENT ON FUNCTION _ask_question IS 'internal: asks one saved question, and keeps its result';
+COMMENT ON FUNCTION _check_turnout IS 'internal: refuses a result from far fewer phones than usual';
+
+CREATE FUNCTION _store_result(question integer, r question_result) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    UPDATE question_store
+    SET refreshed_at = clock_timestamp(), answered = r.answered, declined = r.declined,
+        timed_out = r.timed_out, complete = r.complete, turnout = r.turnout, failed_at = NULL, error = NULL
+    WHERE id = question;
+
+    -- Rows are kept and overwritten, so that a BI tool's keys mean the same after a refresh.
+    DELETE FROM result_store WHERE question_id = question AND place > r.size;
+    INSERT INTO result_store (question_id, place)
+    SELECT question, n FROM generate_series(1, r.size) AS n
+    WHERE NOT EXISTS (SELECT FROM result_store WHERE question_id = question AND place = n)
+    ORDER BY n;
+    UPDATE result_store
+    SET riders = r.riders, low = r.low, high = r.high, noisy = r.noisy, stretch = r.stretches[place],
+        device = r.devices[place], screen_name = r.screen_names[place], score = r.scores[place]
+    WHERE question_id = question;
+END $$;
+COMMENT ON FUNCTION _store_result IS 'internal: replaces the result of a question';
+
+REVOKE ALL ON FUNCTION _answer_question_as, _check_turnout, _store_result FROM PUBLIC;
+
+-- It returns whether the question was refreshed, or NULL if it is in use or not the caller's.
+CREATE FUNCTION _refresh_question_for(caller oid, question integer) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+DECLARE
+    q question_store;
+    asker oid;
+    result question_result;
+BEGIN
+    SELECT * INTO q FROM question_store WHERE id = question AND _acts_for(caller, saved_by)
+    FOR NO KEY UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    BEGIN
+        -- Ask as the role that saved the question, so that it cannot borrow the caller's rights.
+        asker := quote_ident(q.saved_by)::regrole;
+        result := _answer_question_as(asker, q);
+        PERFORM _check_turnout(q, result);
+        PERFORM _store_result(q.id, result);
+        RETURN true;
+    EXCEPTION WHEN OTHERS THEN
+        RAISE WARNING 'could not refresh question "%": %', q.name, SQLERRM;
+        UPDATE question_store SET failed_at = clock_timestamp(), error = SQLERRM WHERE id = q.id;
+        RETURN false;
+    END;
+END $$;
+COMMENT ON FUNCTION _refresh_question_for IS 'internal: the body of _refresh_question';
+
+CREATE FUNCTION _refresh_question(question integer) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'call_for_user' LANGUAGE C;
+COMMENT ON FUNCTION _refresh_question IS 'internal: asks a question of one''s own again, and keeps its result';
 
 CREATE PROCEDURE refresh_questions(
     pattern text DEFAULT '%', INOUT refreshed integer DEFAULT NULL,
     INOUT failed integer DEFAULT NULL
 ) LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
 DECLARE
-    callers_role text := current_setting('role');
-    callers_zone text := current_setting('timezone');
     key integer;
-    q question_store;
 BEGIN
     PERFORM _refuse_nulls('pattern', pattern);
     refreshed := 0;
@@ -312,25 +336,11 @@ BEGIN
     FOR key IN
         SELECT id FROM saved_questions WHERE name LIKE pattern ORDER BY refreshed_at NULLS FIRST, id
     LOOP
-        SELECT * INTO q FROM _claim_question(key);
-        CONTINUE WHEN NOT FOUND;
-        BEGIN
-            -- Ask as the role that saved the question, so that it cannot borrow the caller's rights.
-            IF q.saved_by <> current_user THEN
-                PERFORM set_config('role', q.saved_by, true);
-            END IF;
-            PERFORM set_config('timezone', q.time_zone, true);
-            PERFORM _ask_question(q);
-            PERFORM set_config('timezone', callers_zone, true);
-            IF current_setting('role') <> callers_role THEN
-                PERFORM set_config('role', callers_role, true);
-            END IF;
-            refreshed := refreshed + 1;
-        EXCEPTION WHEN OTHERS THEN
-            RAISE WARNING 'could not refresh question "%": %', q.name, SQLERRM;
-            PERFORM _fail_question(q.id, SQLERRM);
-            failed := failed + 1;
-        END;
+        CASE _refresh_question(key)
+            WHEN true THEN refreshed := refreshed + 1;
+            WHEN false THEN failed := failed + 1;
+            ELSE
+        END CASE;
     END LOOP;
     IF refreshed + failed = 0 THEN
         RAISE WARNING 'no question like "%" to refresh', pattern USING

@@ -5,7 +5,7 @@ CREATE TABLE fences (
     name text COLLATE "C" PRIMARY KEY,
     area geometry(Geometry, 4326) NOT NULL,
     radius float8,
-    margin float8 NOT NULL DEFAULT 0,
+    margin float8 NOT NULL DEFAULT 30,
     confirm integer NOT NULL DEFAULT 1,
     crossing boolean NOT NULL DEFAULT false,
     dwell interval,
@@ -38,6 +38,7 @@ CREATE TABLE positions (
     version bigint NOT NULL
 ) WITH (fillfactor = 45);
 CREATE INDEX positions_version_idx ON positions (version);
+COMMENT ON INDEX positions_version_idx IS 'internal: finds the rows that have changed';
 COMMENT ON TABLE positions IS 'each object''s latest position, and the watches that it is in';
 COMMENT ON COLUMN positions.state IS 'internal: the watches that the object is in';
 COMMENT ON COLUMN positions.version IS 'internal: lets backends find the rows that have changed';
@@ -54,14 +55,18 @@ CREATE TABLE events (
     location geometry(Point, 4326),
     count integer
 );
-COMMENT ON TABLE events IS 'each change to a watch''s answer, numbered in the order of commits';
+COMMENT ON TABLE events IS 'each change to a watch''s answer, numbered in the order of writing';
 COMMENT ON SEQUENCE events_seq_seq IS 'internal: numbers of events';
 
 CREATE TABLE live_clock (only_row boolean PRIMARY KEY CHECK (only_row), at timestamptz NOT NULL);
 COMMENT ON TABLE live_clock IS 'internal: how far the clock has been advanced without a fix';
 
-CREATE TABLE watch_changes (number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, watch bigint NOT NULL);
-COMMENT ON TABLE watch_changes IS 'internal: the log of changes to watches, from which backends update their caches';
+CREATE TABLE watch_changes (
+    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    watch bigint NOT NULL,
+    object text COLLATE "C"
+);
+COMMENT ON TABLE watch_changes IS 'internal: the log of changes to watches and of untracked objects, from which backends update their caches';
 COMMENT ON SEQUENCE watch_changes_number_seq IS 'internal: numbers of changes to watches';
 
 -- Statistics would leak positions, because PostGIS shows a geometry column's statistics to anyone.
@@ -89,9 +94,14 @@ COMMENT ON FUNCTION smarttrace._live_before_row IS 'internal: checks and logs a 
 CREATE FUNCTION _live_after_truncate() RETURNS trigger AS 'MODULE_PATHNAME', 'live_after_truncate' LANGUAGE C;
 COMMENT ON FUNCTION smarttrace._live_after_truncate IS 'internal: keeps the ids of watches from being reused';
 
+CREATE FUNCTION _live_after_insert() RETURNS trigger AS 'MODULE_PATHNAME', 'live_after_insert' LANGUAGE C;
+COMMENT ON FUNCTION smarttrace._live_after_insert IS 'internal: keeps a fence and a query from sharing a name';
+
 CREATE FUNCTION _live_after_delete() RETURNS trigger AS 'MODULE_PATHNAME', 'live_after_delete' LANGUAGE C;
 COMMENT ON FUNCTION smarttrace._live_after_delete IS 'internal: writes the event of a watch''s removal';
 
+CREATE TRIGGER after_insert AFTER INSERT ON fences FOR EACH ROW EXECUTE FUNCTION smarttrace._live_after_insert();
+CREATE TRIGGER after_insert AFTER INSERT ON watches FOR EACH ROW EXECUTE FUNCTION smarttrace._live_after_insert();
 CREATE TRIGGER after_delete AFTER DELETE ON fences FOR EACH ROW EXECUTE FUNCTION smarttrace._live_after_delete();
 CREATE TRIGGER after_delete AFTER DELETE ON watches FOR EACH ROW EXECUTE FUNCTION smarttrace._live_after_delete();
 CREATE TRIGGER before_statement BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON fences
@@ -151,4 +161,5 @@ FROM watches LEFT JOIN (
 COMMENT ON VIEW watch_counts IS 'how many objects each continuous query has in its answer';
 
 REVOKE ALL ON FUNCTION smarttrace._live_before_statement, smarttrace._live_before_row,
-    smarttrace._live_after_truncate, smarttrace._live_after_delete, smarttrace._live_arrive FROM PUBLIC;
+    smarttrace._live_after_truncate, smarttrace._live_after_insert, smarttrace._live_after_delete,
+    smarttrace._live_arrive FROM PUBLIC;

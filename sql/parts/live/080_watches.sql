@@ -2,7 +2,7 @@
 
 CREATE FUNCTION track(object text, at timestamptz, location geometry) RETURNS boolean
     AS 'MODULE_PATHNAME', 'live_track' LANGUAGE C COST 1000;
-COMMENT ON FUNCTION smarttrace.track IS 'records an object''s position; returns false if the fix is late or repeated';
+COMMENT ON FUNCTION smarttrace.track IS 'records an object''s position; returns false if the fix is late, repeated or suspect';
 
 CREATE FUNCTION untrack(object text) RETURNS boolean
     AS 'MODULE_PATHNAME', 'live_untrack' LANGUAGE C COST 1000;
@@ -29,7 +29,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, smarttrace, pg_t
 BEGIN
     PERFORM _refuse_nulls('name', name, 'area', area);
     INSERT INTO fences
-    VALUES (name, _live_in_wgs84(area), radius, coalesce(margin, 0), coalesce(confirm, 1),
+    VALUES (name, _live_in_wgs84(area), radius, coalesce(margin, 30), coalesce(confirm, 1),
             coalesce(crossing, false), dwell)
     ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN

@@ -37,7 +37,7 @@ CREATE TABLE live_critical_points (
     speed float8,
     heading float8
 );
-COMMENT ON TABLE live_critical_points IS 'the tracked objects'' critical points, numbered in the order of commits';
+COMMENT ON TABLE live_critical_points IS 'the tracked objects'' critical points, numbered in the order of writing';
 COMMENT ON SEQUENCE live_critical_points_seq_seq IS 'internal: numbers of critical points';
 
 CREATE TABLE live_synopsis_points (
@@ -47,6 +47,8 @@ CREATE TABLE live_synopsis_points (
     location geometry(Point, 4326) NOT NULL
 );
 CREATE INDEX live_synopsis_points_object_idx ON live_synopsis_points (object, trip_start);
+COMMENT ON INDEX live_synopsis_points_object_idx IS 'internal: finds a trip''s fixes';
+ALTER TABLE live_synopsis_points REPLICA IDENTITY FULL;
 COMMENT ON TABLE live_synopsis_points IS 'the fixes that the tracked objects'' synopses keep';
 
 -- Statistics would leak positions, because PostGIS shows a geometry column's statistics to anyone.
@@ -126,6 +128,9 @@ COMMENT ON TABLE link_layers IS 'the layers that the stream''s critical points a
 CREATE TABLE link_features (layer text COLLATE "C" NOT NULL, feature text, flat geometry, round geography);
 CREATE INDEX link_features_flat_idx ON link_features USING gist (flat) WHERE flat IS NOT NULL;
 CREATE INDEX link_features_round_idx ON link_features USING gist (round) WHERE round IS NOT NULL;
+COMMENT ON INDEX link_features_flat_idx IS 'internal: finds the shapes near a point';
+COMMENT ON INDEX link_features_round_idx IS 'internal: finds the shapes near a point';
+ALTER TABLE link_features REPLICA IDENTITY FULL;
 ALTER TABLE link_features ALTER flat SET STATISTICS 0, ALTER round SET STATISTICS 0;
 COMMENT ON TABLE link_features IS 'the copied shapes of link_layers';
 COMMENT ON COLUMN link_features.flat IS 'internal: a shape in longitude and latitude';
@@ -139,6 +144,8 @@ CREATE TABLE live_links (
     metres float8 NOT NULL
 );
 CREATE INDEX live_links_seq_idx ON live_links (seq);
+COMMENT ON INDEX live_links_seq_idx IS 'internal: finds a critical point''s links';
+ALTER TABLE live_links REPLICA IDENTITY FULL;
 COMMENT ON TABLE live_links IS 'the features that each row of live_critical_points is within or near';
 
 SELECT pg_catalog.pg_extension_config_dump('link_layers', '');

@@ -1,7 +1,7 @@
 -- A route's load as a web page.
 
 CREATE FUNCTION load_page(
-    stretches route_stretch[], title text DEFAULT NULL, query tracequery DEFAULT NULL
+    stretches stretch_load[], title text DEFAULT NULL, query tracequery DEFAULT NULL
 ) RETURNS text AS 'MODULE_PATHNAME' LANGUAGE C STABLE PARALLEL SAFE;
 COMMENT ON FUNCTION smarttrace.load_page IS 'the rows of a route load as a self-contained web page';
 

@@ -19,7 +19,8 @@ BEGIN
     END IF;
 
     -- The page omits a query that was saved after the last refresh, since the rows do not answer it.
-    RETURN load_page(ARRAY(SELECT stretch FROM result_store WHERE question_id = q.id ORDER BY place),
+    RETURN load_page(ARRAY(SELECT ROW((stretch).*, q.turnout)::stretch_load FROM result_store
+                           WHERE question_id = q.id ORDER BY place),
                      name, CASE WHEN q.saved_at <= q.refreshed_at THEN q.query END);
 END $$;
 COMMENT ON FUNCTION _saved_load_page_for IS 'internal: the body of saved_load_page';

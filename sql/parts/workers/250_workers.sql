@@ -1,7 +1,6 @@
 -- Background workers. Nothing here is open to PUBLIC.
 
--- Roles and servers are stored by name, as names mean the same after a restore. Workers read the
--- columns by position: see src/pg/workers/config.c.
+-- Roles and servers are stored by name, as names mean the same after a restore.
 CREATE TABLE worker_store (
     kind text NOT NULL CHECK (kind IN ('search', 'tracking', 'publishing')),
     crowd name NOT NULL,
@@ -11,6 +10,23 @@ CREATE TABLE worker_store (
 );
 COMMENT ON TABLE worker_store IS 'internal: the workers that are turned on';
 SELECT pg_catalog.pg_extension_config_dump('worker_store', '');
+
+-- This table is not dumped, so a restored or copied database starts no worker by itself.
+CREATE TABLE worker_home (system bigint, database oid, PRIMARY KEY (system, database));
+COMMENT ON TABLE worker_home IS 'internal: the databases in which start_workers has been called';
+
+CREATE TABLE tracking_backlog (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    crowd name NOT NULL,
+    object text COLLATE "C" NOT NULL,
+    milliseconds bigint NOT NULL,
+    lon integer NOT NULL,
+    lat integer NOT NULL
+);
+COMMENT ON TABLE tracking_backlog IS 'internal: the fixes that a tracking worker has taken but is kept from tracking';
+COMMENT ON SEQUENCE tracking_backlog_id_seq IS 'internal: the order of the backlog';
+SELECT pg_catalog.pg_extension_config_dump('tracking_backlog', '');
+SELECT pg_catalog.pg_extension_config_dump('tracking_backlog_id_seq', '');
 
 CREATE FUNCTION _worker_check(kind text, crowd name, role name, settings jsonb) RETURNS void
     AS 'MODULE_PATHNAME', 'worker_check' LANGUAGE C STRICT;

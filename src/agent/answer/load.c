@@ -36,10 +36,20 @@ static void identify(const SmtExchange *exchange, SmtBuffer *key, SmtBuffer *des
 static bool check_policy(const SmtExchange *exchange, SmtRule *broken)
 {
     const SmtPolicy *policy = &exchange->responder->policy;
+    bool is_route = true;
 
     *broken = SMT_RULE_LOAD;
-    return !policy->load || smt_check_query_policy(policy, &exchange->query, SMT_ANY_SPREAD,
-                                                   exchange->now.wall, broken);
+    if (!policy->load)
+        return true;
+    if (!smt_check_query_policy(policy, &exchange->query, SMT_ANY_SPREAD, exchange->now.wall,
+                                broken))
+        return false;
+    if (*broken == SMT_RULE_NONE && policy->min_extent > 0 &&
+        !smt_resembles_route(&exchange->query, &is_route))
+        return false;
+    if (!is_route)
+        *broken = SMT_RULE_SHAPE;
+    return true;
 }
 
 /*

@@ -8,6 +8,12 @@
 
 #define UNLIMITED "unlimited"
 #define KEY_SIZE 40
+
+/*
+ * A store without this key was saved while "load" was on by default, so its yes is nobody's choice.
+ */
+#define LOAD_IS_CHOSEN "policy.load-chosen"
+
 #define OFFSET(field) offsetof(SmtPolicy, field)
 
 static const char *const answer_choices[] = {"nothing", "counts", "scores", NULL};
@@ -141,6 +147,12 @@ bool smt_load_policy(SmtStore *store, SmtPolicy *policy)
               smt_refuse_damaged(store, key));
         smt_free(store->host, text);
     }
+
+    char *is_chosen = NULL;
+    ok = ok && smt_store_get(store, LOAD_IS_CHOSEN, &is_chosen);
+    if (!is_chosen && !smt_same_policy(policy, &smt_open_policy))
+        policy->load = false;
+    smt_free(store->host, is_chosen);
     return ok;
 }
 
@@ -165,7 +177,7 @@ bool smt_save_policy(SmtStore *store, const SmtPolicy *policy)
         ok = smt_store_set(store, key_of(&smt_settings[i], key),
                            smt_format_setting(&smt_settings[i], policy).text);
     }
-    return ok || smt_sql_roll_back(store);
+    return (ok && smt_store_set(store, LOAD_IS_CHOSEN, "yes")) || smt_sql_roll_back(store);
 }
 
 int64_t smt_expiry(const SmtPolicy *policy, int64_t now)

@@ -107,3 +107,10 @@ SmtExtent smt_epsilon_extent(int64_t lon, int32_t lat, double epsilon)
 
     return (SmtExtent){lon - east, lon + east, lat - north, lat + north};
 }
+
+bool smt_is_jump(const SmtFix *from, const SmtFix *to)
+{
+    double metres = smt_step_metres(from, to);
+
+    return metres > 1000 && metres > 0.4 * fabs((double)(to->time - from->time));
+}

@@ -92,4 +92,10 @@ SmtFix smt_interpolate(const SmtFix *from, const SmtFix *to, int64_t part, int64
 /* Returns the box of positions less than epsilon metres from a point, north-south and east-west. */
 SmtExtent smt_epsilon_extent(int64_t lon, int32_t lat, double epsilon);
 
+/*
+ * Returns whether a step is over 1 km long and faster than 400 m/s. A fix that jumps away and back
+ * is a glitch. The fixes may be in either order.
+ */
+bool smt_is_jump(const SmtFix *from, const SmtFix *to);
+
 #endif

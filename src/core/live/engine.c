@@ -1,5 +1,5 @@
 /*
- * The live engine's top layer. It sets the engine up, restores stored objects, and runs each step
+ * The heart of the live engine. It sets the engine up, restores stored objects, and runs each step
  * (such as one fix) in one pass over the watches that the step can affect.
  */
 #include "core/live/engine.h"
@@ -16,6 +16,7 @@ void smt_engine_init(SmtEngine *engine, SmtHost *host, uint64_t seed)
     engine->fences.entries.host = engine->crossable.entries.host = engine->regions.entries.host =
         host;
     engine->pool.host = engine->watches.host = engine->objects.host = engine->octree.host = host;
+    engine->hidden.host = host;
 }
 
 static void empty_query(SmtEngine *engine, SmtContinuousQuery *query)
@@ -37,12 +38,14 @@ void smt_clear_objects(SmtEngine *engine)
         if (!object)
             continue;
         smt_array_free(&object->memberships);
+        smt_clear_recent(object);
 
         /* An object that a query follows is reset and not freed, as the query points at it. */
         if (object->followers && !engine->failed) {
             *object = (SmtObject){.due = SMT_NOT_DUE,
                                   .memberships.host = engine->host,
-                                  .followers = object->followers};
+                                  .followers = object->followers,
+                                  .recent.visits.host = engine->host};
             if (smt_map_add(&engine->objects, all.hashes[i], object))
                 continue;
             engine->failed = true;
@@ -70,6 +73,7 @@ void smt_engine_free(SmtEngine *engine)
         smt_free_watch(engine, engine->watches.items[i]);
     smt_pool_free(&engine->pool);
     smt_map_free(&engine->watches);
+    smt_map_free(&engine->hidden);
     smt_grid_free(&engine->fences);
     smt_grid_free(&engine->crossable);
     smt_grid_free(&engine->regions);
@@ -91,14 +95,27 @@ static void count_in_queries(SmtEngine *engine, SmtObject *object, bool joins)
     }
 }
 
+static void forget_state(SmtEngine *engine, SmtObject *object)
+{
+    count_in_queries(engine, object, false);
+    object->memberships.count = 0;
+    smt_clear_recent(object);
+}
+
+bool smt_reset_object(SmtEngine *engine, SmtObject *object)
+{
+    forget_state(engine, object);
+    smt_move_object(engine, object, NULL);
+    return smt_engine_succeeded(engine);
+}
+
 bool smt_restore_object(SmtEngine *engine, SmtObject *object, const void *bytes, size_t size,
                         int64_t now)
 {
     SmtFix fix;
 
-    count_in_queries(engine, object, false);
-    object->memberships.count = 0;
-    engine->failed |= !smt_parse_object(bytes, size, &fix, &object->memberships);
+    forget_state(engine, object);
+    engine->failed |= !smt_parse_object(bytes, size, &fix, object);
     if (engine->failed)
         return false;
     smt_move_object(engine, object, &fix);
@@ -134,7 +151,7 @@ static int compare_events(const void *first, const void *second)
 
     if (a->kind != b->kind)
         return SMT_COMPARE(a->kind, b->kind);
-    return a->watch != b->watch ? strcmp(a->watch->name, b->watch->name)
+    return a->watch != b->watch ? strcmp(smt_watch_name(a->watch), smt_watch_name(b->watch))
                                 : strcmp(a->object->name, b->object->name);
 }
 
@@ -226,7 +243,7 @@ bool smt_track(SmtEngine *engine, SmtObject *object, const SmtFix *fix, int64_t 
     size_t start = engine->events.count;
     smt_mark_crossings(engine, object, fix);
     engine->found.count = 0;
-    smt_grid_search(&engine->fences, &point, &engine->found);
+    smt_find_fences(engine, &point, false);
     smt_grid_search(&engine->regions, &point, &engine->found);
     find_own_watches(engine, object);
     smt_sort_found(engine);
@@ -247,10 +264,29 @@ static int64_t time_without_fix(const SmtEngine *engine, int64_t now)
     return engine->clock == INT64_MIN ? now : engine->clock;
 }
 
+void smt_end_visits(SmtEngine *engine, SmtObject *object)
+{
+    SmtArrivals *recent = &object->recent;
+
+    for (size_t i = 0; i < recent->visits.count; i++) {
+        const SmtMembership *visit = &recent->visits.items[i];
+        SmtLiveEvent event = {SMT_LATE_LEAVE, 0, object, smt_find_watch(engine, visit->id),
+                              recent->rest.to};
+
+        if (event.watch && visit->is_inside && visit->since != 0 &&
+            !smt_shape_covers(smt_shape_of(event.watch), &event.fix))
+            smt_array_push(&engine->events, event);
+    }
+    smt_array_free(&recent->visits);
+    recent->is_filling = recent->is_active = recent->is_nearly_full = false;
+}
+
 bool smt_untrack(SmtEngine *engine, SmtObject *object, int64_t now)
 {
     if (!smt_advance(engine, engine->clock))
         return false;
+    smt_end_visits(engine, object);
+    smt_clear_recent(object);
 
     size_t start = engine->events.count;
     engine->found.count = 0;

@@ -15,30 +15,17 @@
 
 #include "core/base/map.h"
 #include "core/base/pool.h"
-#include "core/geo/shape.h"
-#include "core/live/grid.h"
+#include "core/live/fence_image.h"
 #include "core/live/octree.h"
 
 #define SMT_MAX_NEAREST 1000
 
-typedef struct SmtWatch SmtWatch;
-typedef struct SmtContinuousQuery SmtContinuousQuery;
 typedef struct SmtMembership SmtMembership;
 typedef struct SmtNearObject SmtNearObject;
 typedef struct SmtTimer SmtTimer;
 
 typedef SMT_ARRAY(SmtMembership) SmtMembershipArray;
 typedef SMT_ARRAY(SmtNearObject) SmtNearObjectArray;
-
-/*
- * A fence's options. The margin is in metres and the dwell in milliseconds, and 0 turns either off.
- */
-typedef struct {
-    double margin;
-    int64_t dwell;
-    uint32_t confirm;
-    bool cross;
-} SmtFenceRules;
 
 /*
  * A continuous query's options. A query with a shape selects the objects inside the shape. Any
@@ -53,16 +40,34 @@ typedef struct {
     bool counts; /* the query reports a count, and not each member */
 } SmtQueryRules;
 
-struct SmtWatch {
-    int64_t id;
-    SmtFenceRules rules;
-    SmtContinuousQuery *query; /* NULL for a fence */
-    const char *name;
-    /* The watch's handle in the engine's "fences" or "regions" grid, or 0 if it is in neither. */
-    uint32_t link;
-    uint32_t crossable_link;
-    /* The watch's shape, if it has one, follows this struct in memory. */
-};
+/* A period between two consecutive fixes of an object, from which buffered fixes may yet come. */
+typedef struct {
+    SmtFix from; /* its time is SMT_TIME_MIN in the gap before the object's first fix */
+    SmtFix to;
+} SmtGap;
+
+#define SMT_MAX_GAPS 3
+
+/* What arrivals.c remembers of an object, to tell what its next fixes mean. */
+typedef struct {
+    SmtGap gaps[SMT_MAX_GAPS];
+    uint8_t gap_count;
+
+    bool has_suspect;
+    SmtFix suspect; /* a fix that jumped, and waits for the next to confirm it */
+
+    /*
+     * Fixes from the future had these first and last times, until a true one came. Or both are 0.
+     */
+    int64_t distrusted[2];
+
+    /* These describe the gap that buffered fixes are filling, as of the latest of them. */
+    bool is_filling;
+    bool is_active;      /* a buffered fix has come since the latest new one */
+    bool is_nearly_full; /* few more are expected; this is not stored */
+    SmtGap rest;
+    SmtMembershipArray visits;
+} SmtArrivals;
 
 typedef struct {
     SmtOctreeEntry entry;
@@ -76,7 +81,9 @@ typedef struct {
     SmtMembershipArray memberships; /* the object's state in each watch, sorted by watch id */
     /* The first of the queries that are centred on this object. */
     SmtContinuousQuery *followers;
-    uint64_t tag; /* free for the caller's use */
+    SmtArrivals recent;
+    uint64_t tag; /* this and listed_at are free for the caller's use */
+    size_t listed_at;
     char name[];
 } SmtObject;
 
@@ -88,7 +95,10 @@ typedef enum {
     SMT_CROSS,
     SMT_ENTER,
     SMT_DWELL,
-    SMT_COUNT_CHANGE
+    SMT_COUNT_CHANGE,
+    SMT_LATE_LEAVE,
+    SMT_LATE_ENTER,
+    SMT_LATE_DWELL
 } SmtEventKind;
 
 typedef struct {
@@ -114,7 +124,10 @@ typedef struct {
     SMT_ARRAY(SmtLiveEvent) events;
     SmtObjectArray changed;
 
-    SmtPool pool; /* the memory of the watches */
+    SmtFenceImage image;
+    SmtMap hidden; /* the fences of the image that have been removed */
+
+    SmtPool pool; /* the memory of the other watches */
     SmtMap watches;
     SmtMap objects;
     SmtGrid fences;
@@ -129,6 +142,9 @@ typedef struct {
 
 void smt_engine_init(SmtEngine *engine, SmtHost *host, uint64_t seed);
 void smt_engine_free(SmtEngine *engine);
+
+/* Replaces all fences with those of an image, whose bytes must last until it is replaced. */
+bool smt_set_fence_image(SmtEngine *engine, SmtFenceImage image);
 
 /* An id must not be reused, except to change a fence by removing it and adding it again. */
 bool smt_add_fence(SmtEngine *engine, int64_t id, const char *name, const SmtShape *shape,
@@ -171,6 +187,9 @@ bool smt_restore_object(SmtEngine *engine, SmtObject *object, const void *bytes,
                         int64_t now);
 bool smt_end_restoring(SmtEngine *engine);
 
+/* Works like smt_restore_object, for an object that is not stored. */
+bool smt_reset_object(SmtEngine *engine, SmtObject *object);
+
 /* Appends the ids of the watches that a stored object is in. Some of the watches may be gone. */
 bool smt_get_watch_ids(const void *bytes, size_t size, SmtIdArray *ids);
 
@@ -179,8 +198,23 @@ static inline bool smt_is_late(const SmtObject *object, const SmtFix *fix)
     return object->has_fix && fix->time <= object->fix.time;
 }
 
+typedef enum {
+    SMT_ARRIVAL_TRACKED,
+    SMT_ARRIVAL_CORRECTS, /* it was tracked in place of newer fixes, which lay in the future */
+    SMT_ARRIVAL_HELD,     /* it jumped, and is tracked only if the next fix does not jump back */
+    SMT_ARRIVAL_GLITCH,
+    SMT_ARRIVAL_LATE /* it is repeated, or was buffered and can only show a past visit */
+} SmtArrival;
+
+/* Decides what a fix from a real device means, and calls smt_track if it is the latest position. */
+bool smt_arrive(SmtEngine *engine, SmtObject *object, const SmtFix *fix, int64_t now,
+                bool keeps_outliers, SmtArrival *arrival);
+
+/* Ends the past visits of which no more is expected. Call this after a batch of smt_arrive. */
+bool smt_end_arrivals(SmtEngine *engine);
+
 /*
- * Moves an object to a fix, which must be newer than its last. The engine's clock advances to the
+ * Moves an object to a fix. The engine's clock advances to the
  * fix's time, but not past now.
  */
 bool smt_track(SmtEngine *engine, SmtObject *object, const SmtFix *fix, int64_t now);

@@ -138,8 +138,11 @@ void smt_grid_remove(SmtGrid *grid, uint32_t link)
 
 static void add_result(const Search *search, const SmtGridEntry *entry)
 {
-    __builtin_prefetch(entry->item);
-    smt_array_push(search->items, entry->item);
+    const uint8_t *origin = search->grid->origin;
+    void *item = origin ? (void *)(origin + (uintptr_t)entry->item) : entry->item;
+
+    __builtin_prefetch(item);
+    smt_array_push(search->items, item);
 }
 
 /*
@@ -246,6 +249,25 @@ void smt_grid_search(const SmtGrid *grid, const SmtEarthSpan *span, SmtPointerAr
         probe(&search, level, corners);
     }
     walk_chains(&search);
+}
+
+void smt_put_grid(SmtBuffer *bytes, const SmtGrid *grid)
+{
+    smt_put_bytes(bytes, grid, sizeof *grid);
+    smt_put_bytes(bytes, grid->entries.items, grid->entries.count * sizeof(SmtGridEntry));
+    smt_put_bytes(bytes, grid->buckets, grid->bucket_count * sizeof *grid->buckets);
+}
+
+SmtGrid smt_open_grid(const uint8_t *bytes, const uint8_t *origin)
+{
+    SmtGrid grid;
+
+    memcpy(&grid, bytes, sizeof grid);
+    grid.entries.host = NULL;
+    grid.entries.items = (SmtGridEntry *)(bytes + sizeof grid);
+    grid.buckets = (uint32_t *)(grid.entries.items + grid.entries.count);
+    grid.origin = origin;
+    return grid;
 }
 
 void smt_grid_free(SmtGrid *grid)

@@ -20,6 +20,9 @@ typedef struct {
     uint32_t first_free;
     size_t count;
 
+    /* In a grid that smt_open_grid gave, the items are offsets from here. Otherwise it is NULL. */
+    const uint8_t *origin;
+
     uint64_t levels_in_use;
     struct {
         size_t count;
@@ -34,6 +37,12 @@ void smt_grid_remove(SmtGrid *grid, uint32_t link);
 
 /* Appends each item whose span overlaps the given one, in no particular order. */
 void smt_grid_search(const SmtGrid *grid, const SmtEarthSpan *span, SmtPointerArray *items);
+
+/* Appends a grid whose items are offsets and not pointers. Its size is a multiple of eight. */
+void smt_put_grid(SmtBuffer *bytes, const SmtGrid *grid);
+
+/* Returns the grid that was put at "bytes", in place. It can only be searched, and is not freed. */
+SmtGrid smt_open_grid(const uint8_t *bytes, const uint8_t *origin);
 
 void smt_grid_free(SmtGrid *grid);
 

@@ -1,6 +1,6 @@
 /*
- * Declarations shared by the engine's three layers. engine.c calls watches.c and objects.c,
- * watches.c calls objects.c, and no file calls upwards.
+ * Declarations shared by the engine's layers. From the top, they are arrivals.c, engine.c,
+ * watches.c, and objects.c with state.c. No file calls upwards.
  */
 #ifndef SMT_LIVE_INTERNAL_H
 #define SMT_LIVE_INTERNAL_H
@@ -43,11 +43,6 @@ struct SmtContinuousQuery {
     SmtObjectArray nearest; /* the members of a query for the k nearest */
 };
 
-static inline const SmtShape *smt_shape_of(const SmtWatch *watch)
-{
-    return (const SmtShape *)(watch + 1);
-}
-
 /* The following functions are in objects.c. */
 
 /* Returns false if the engine, or an allocation for one of its arrays, has failed. */
@@ -79,11 +74,24 @@ int64_t smt_next_due(const SmtEngine *engine);
 /* Removes the earliest timer. Returns its object, or NULL if the timer had been superseded. */
 SmtObject *smt_pop_due_timer(SmtEngine *engine);
 
-bool smt_parse_object(const void *bytes, size_t size, SmtFix *fix, SmtMembershipArray *memberships);
+/* Forgets all that object->recent holds, and frees its memory. */
+void smt_clear_recent(SmtObject *object);
+
+/* The following function is in state.c. */
+
+/*
+ * Parses a stored form, which may be damaged, into an object without memberships or recent state.
+ */
+bool smt_parse_object(const void *bytes, size_t size, SmtFix *fix, SmtObject *object);
 
 /* The following functions are in watches.c. */
 
 void smt_free_watch(SmtEngine *engine, SmtWatch *watch);
+
+/*
+ * Adds the fences whose boxes overlap a span to engine->found, or only those that report crossings.
+ */
+void smt_find_fences(SmtEngine *engine, const SmtEarthSpan *span, bool only_crossable);
 
 /* Sorts the watches in engine->found by id, and drops duplicates. */
 void smt_sort_found(SmtEngine *engine);
@@ -106,5 +114,10 @@ void smt_recompute_query(SmtEngine *engine, SmtContinuousQuery *query);
 /* Computes the circle that holds a query's members, and enters its box in engine->regions. */
 void smt_index_query(SmtEngine *engine, SmtContinuousQuery *query);
 void smt_unindex_query(SmtEngine *engine, SmtContinuousQuery *query);
+
+/* The following function is in engine.c. */
+
+/* Reports that the object left the fences of its past visits when their gap ended. */
+void smt_end_visits(SmtEngine *engine, SmtObject *object);
 
 #endif

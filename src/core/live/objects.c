@@ -1,15 +1,8 @@
 /*
- * The live engine's lowest layer: objects, their state in each watch, their timers and their stored
- * form. It also collects the events, and the queries to revisit, during a step.
+ * The live engine's lowest layer: objects, their state in each watch and their timers. It
+ * also collects the events, and the queries to revisit, during a step.
  */
 #include "core/live/internal.h"
-
-#define STATE_VERSION 1
-#define IS_INSIDE 1
-#define HAS_DWELT 2
-#define HAS_SINCE 4
-#define HAS_TOUCHED 8
-#define PENDING_SHIFT 4
 
 /*
  * The timers form a min-heap of the times at which an object may outlive a query's max_age. A newer
@@ -74,12 +67,18 @@ SmtObject *smt_find_or_add_object(SmtEngine *engine, const char *name)
     if (object || !(object = smt_allocate(engine->host, 1, sizeof *object + size)))
         return object;
     object->due = SMT_NOT_DUE;
-    object->memberships.host = engine->host;
+    object->memberships.host = object->recent.visits.host = engine->host;
     memcpy(object->name, name, size);
     if (smt_map_add(&engine->objects, smt_hash_text(name, engine->seed), object))
         return object;
     smt_free(engine->host, object);
     return NULL;
+}
+
+void smt_clear_recent(SmtObject *object)
+{
+    smt_array_free(&object->recent.visits);
+    object->recent = (SmtArrivals){.visits.host = object->memberships.host};
 }
 
 void smt_mark_changed(SmtEngine *engine, SmtObject *object)
@@ -200,74 +199,4 @@ SmtObject *smt_pop_due_timer(SmtEngine *engine)
         return NULL;
     first.object->due = SMT_NOT_DUE;
     return first.object;
-}
-
-void smt_put_object(SmtBuffer *bytes, const SmtObject *object)
-{
-    uint64_t previous_id = 0;
-
-    smt_put_fixed(bytes, STATE_VERSION, 1);
-    smt_put_fixed(bytes, (uint64_t)object->fix.time, 8);
-    smt_put_fixed(bytes, (uint32_t)object->fix.lon, 4);
-    smt_put_fixed(bytes, (uint32_t)object->fix.lat, 4);
-    for (size_t i = 0; i < object->memberships.count; i++) {
-        const SmtMembership *membership = &object->memberships.items[i];
-
-        smt_put_signed(bytes, (int64_t)((uint64_t)membership->id - previous_id));
-        smt_put_varint(bytes, (uint64_t)membership->pending << PENDING_SHIFT |
-                                  (membership->is_inside ? IS_INSIDE : 0) |
-                                  (membership->has_dwelt ? HAS_DWELT : 0) |
-                                  (membership->has_touched ? HAS_TOUCHED : 0) |
-                                  (membership->since != 0 ? HAS_SINCE : 0));
-        if (membership->since != 0)
-            smt_put_signed(bytes, object->fix.time - membership->since);
-        previous_id = (uint64_t)membership->id;
-    }
-}
-
-/* Parses an object's stored form, and appends its memberships. The bytes may be damaged. */
-bool smt_parse_object(const void *bytes, size_t size, SmtFix *fix, SmtMembershipArray *memberships)
-{
-    SmtReader reader = smt_reader(bytes, size);
-    SmtMembership last = {0};
-    bool is_valid = smt_get_fixed(&reader, 1) == STATE_VERSION;
-
-    fix->time = (int64_t)smt_get_fixed(&reader, 8);
-    fix->lon = (int32_t)smt_get_fixed(&reader, 4);
-    fix->lat = (int32_t)smt_get_fixed(&reader, 4);
-    is_valid = is_valid && smt_fix_check(memberships->host, fix);
-    for (bool is_first = true; is_valid && !reader.failed && reader.at < reader.end;
-         is_first = false) {
-        int64_t id = (int64_t)((uint64_t)last.id + (uint64_t)smt_get_signed(&reader));
-        uint64_t flags = smt_get_varint(&reader);
-        int64_t age = flags & HAS_SINCE ? smt_get_signed(&reader) : 0;
-
-        is_valid = (is_first || id > last.id) && flags <= UINT32_MAX && age >= 0 &&
-                   age <= fix->time - SMT_TIME_MIN;
-        last = (SmtMembership){id,
-                               is_valid && flags & HAS_SINCE ? fix->time - age : 0,
-                               (uint32_t)(flags >> PENDING_SHIFT),
-                               flags & IS_INSIDE,
-                               flags & HAS_DWELT,
-                               flags & HAS_TOUCHED};
-        smt_array_push(memberships, last);
-    }
-    if (!is_valid || reader.failed)
-        return smt_fail(memberships->host, SMT_ERROR_MALFORMED,
-                        "The state is damaged, or a newer release wrote it.",
-                        "the state of an object cannot be read");
-    return !memberships->failed;
-}
-
-bool smt_get_watch_ids(const void *bytes, size_t size, SmtIdArray *ids)
-{
-    SmtObject object = {.memberships.host = ids->host};
-    bool is_read = smt_parse_object(bytes, size, &object.fix, &object.memberships);
-
-    for (size_t i = 0; is_read && i < object.memberships.count; i++) {
-        if (object.memberships.items[i].is_inside)
-            smt_array_push(ids, object.memberships.items[i].id);
-    }
-    smt_array_free(&object.memberships);
-    return is_read && !ids->failed;
 }

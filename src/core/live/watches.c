@@ -6,6 +6,9 @@
 
 #include "core/live/internal.h"
 
+/* After a longer silence, which would also end a trip, the way between two fixes is unknown. */
+#define MAX_CROSSING_TIME 600000
+
 typedef struct {
     SmtEngine *engine;
     SmtContinuousQuery *query;
@@ -21,9 +24,32 @@ static bool has_id(const void *watch, const void *id)
     return ((const SmtWatch *)watch)->id == *(const int64_t *)id;
 }
 
+static SmtWatch *find_in(const SmtMap *watches, int64_t id)
+{
+    return smt_map_find(watches, smt_hash_number((uint64_t)id), has_id, &id);
+}
+
 SmtWatch *smt_find_watch(const SmtEngine *engine, int64_t id)
 {
-    return smt_map_find(&engine->watches, smt_hash_number((uint64_t)id), has_id, &id);
+    SmtWatch *watch = find_in(&engine->watches, id);
+
+    return watch || find_in(&engine->hidden, id) ? watch : smt_find_in_image(&engine->image, id);
+}
+
+void smt_find_fences(SmtEngine *engine, const SmtEarthSpan *span, bool only_crossable)
+{
+    SmtPointerArray *found = &engine->found;
+    size_t kept = found->count;
+
+    smt_grid_search(only_crossable ? &engine->image.crossable : &engine->image.fences, span, found);
+    if (engine->hidden.count > 0) {
+        for (size_t i = kept; i < found->count; i++) {
+            if (!find_in(&engine->hidden, ((const SmtWatch *)found->items[i])->id))
+                found->items[kept++] = found->items[i];
+        }
+        found->count = kept;
+    }
+    smt_grid_search(only_crossable ? &engine->crossable : &engine->fences, span, found);
 }
 
 void smt_free_watch(SmtEngine *engine, SmtWatch *watch)
@@ -34,21 +60,20 @@ void smt_free_watch(SmtEngine *engine, SmtWatch *watch)
         smt_array_free(&watch->query->nearest);
         smt_free(engine->host, watch->query);
     }
-    smt_pool_release(&engine->pool, watch, (size_t)(strchr(watch->name, '\0') + 1 - (char *)watch));
+    smt_pool_release(
+        &engine->pool, watch,
+        smt_watch_size(smt_watch_name(watch), watch->shape_size > 0 ? smt_shape_of(watch) : NULL));
 }
 
 /* A watch, its shape and its name share one allocation, because they are read together. */
 static SmtWatch *add_watch(SmtEngine *engine, int64_t id, const char *name, const SmtShape *shape)
 {
-    size_t shape_size = shape ? shape->size : 0;
-    size_t name_size = strlen(name) + 1;
-    SmtWatch *watch = smt_pool_allocate(&engine->pool, sizeof *watch + shape_size + name_size);
+    void *memory = smt_pool_allocate(&engine->pool, smt_watch_size(name, shape));
 
-    if (!watch)
+    if (!memory)
         return NULL;
-    if (shape)
-        memcpy(watch + 1, shape, shape_size);
-    *watch = (SmtWatch){id, .name = memcpy((char *)(watch + 1) + shape_size, name, name_size)};
+
+    SmtWatch *watch = smt_place_watch(memory, id, name, shape);
     if (smt_map_add(&engine->watches, smt_hash_number((uint64_t)id), watch))
         return watch;
     smt_free_watch(engine, watch);
@@ -110,6 +135,11 @@ static void remove_query(SmtEngine *engine, SmtContinuousQuery *query)
 /* The objects in the watch are not updated here. Each forgets the watch when it next moves. */
 void smt_remove_watch(SmtEngine *engine, SmtWatch *watch)
 {
+    if (find_in(&engine->watches, watch->id) != watch) {
+        engine->failed |=
+            !smt_map_add(&engine->hidden, smt_hash_number((uint64_t)watch->id), watch);
+        return;
+    }
     if (watch->query)
         remove_query(engine, watch->query);
     else
@@ -118,6 +148,22 @@ void smt_remove_watch(SmtEngine *engine, SmtWatch *watch)
         smt_grid_remove(&engine->crossable, watch->crossable_link);
     smt_map_remove(&engine->watches, smt_hash_number((uint64_t)watch->id), watch);
     smt_free_watch(engine, watch);
+}
+
+bool smt_set_fence_image(SmtEngine *engine, SmtFenceImage image)
+{
+    engine->found.count = 0;
+    for (size_t i = 0; i < engine->watches.capacity; i++) {
+        SmtWatch *watch = engine->watches.items[i];
+
+        if (watch && !watch->query)
+            smt_array_push(&engine->found, watch);
+    }
+    for (size_t i = 0; i < engine->found.count; i++)
+        smt_remove_watch(engine, engine->found.items[i]);
+    smt_map_free(&engine->hidden);
+    engine->image = image;
+    return smt_engine_succeeded(engine);
 }
 
 static int compare_watches(const void *a, const void *b)
@@ -148,7 +194,7 @@ bool smt_match_fences(SmtEngine *engine, const SmtFix *fix)
     size_t kept = 0;
 
     found->count = 0;
-    smt_grid_search(&engine->fences, &point, found);
+    smt_find_fences(engine, &point, false);
     for (size_t i = 0; i < found->count; i++) {
         void *fence = found->items[i];
 
@@ -166,12 +212,13 @@ bool smt_match_fences(SmtEngine *engine, const SmtFix *fix)
  */
 void smt_mark_crossings(SmtEngine *engine, SmtObject *object, const SmtFix *fix)
 {
-    if (!object->has_fix || engine->crossable.count == 0)
+    if (!object->has_fix || engine->crossable.count + engine->image.crossable.count == 0 ||
+        fix->time < object->fix.time || fix->time - object->fix.time > MAX_CROSSING_TIME)
         return;
 
     SmtEarthSpan step = smt_span_between(&object->fix, fix);
     engine->found.count = 0;
-    smt_grid_search(&engine->crossable, &step, &engine->found);
+    smt_find_fences(engine, &step, true);
     for (size_t i = 0; i < engine->found.count; i++) {
         const SmtWatch *fence = engine->found.items[i];
         const SmtShape *shape = smt_shape_of(fence);

@@ -193,13 +193,44 @@ bool smt_max_points_in_square(const SmtQuery *query, double side, uint32_t *max_
 }
 
 /*
+ * A transit route has steps of about epsilon, and within a square it is only a few times as long as
+ * the square's side. It winds less in larger squares. A line that sweeps an area is longer.
+ */
+#define MAX_WINDING 7
+#define LARGE_WINDING 3
+#define WINDING_PER_DOUBLING 0.84
+#define SMALLEST_SQUARE 2500
+#define MAX_STEP_EPSILONS 1.5
+
+bool smt_resembles_route(const SmtQuery *query, bool *resembles)
+{
+    const SmtFix *points = query->points.items;
+    double length = smt_query_size(query) * query->epsilon;
+
+    *resembles = true;
+    for (uint32_t i = 1; *resembles && i < smt_query_size(query); i++)
+        *resembles =
+            smt_step_metres(&points[i - 1], &points[i]) <= MAX_STEP_EPSILONS * query->epsilon;
+    for (int doublings = 0;
+         *resembles && LARGE_WINDING * ldexp(SMALLEST_SQUARE, doublings) < length; doublings++) {
+        double side = ldexp(SMALLEST_SQUARE, doublings);
+        double winding = fmax(MAX_WINDING * pow(WINDING_PER_DOUBLING, doublings), LARGE_WINDING);
+        uint32_t count;
+
+        if (!smt_max_points_in_square(query, side, &count))
+            return false;
+        *resembles = count * query->epsilon <= winding * side;
+    }
+    return true;
+}
+
+/*
  * A query passes with this share of the minimum extent, because positions are rounded and a route
  * of exactly the minimum can measure slightly less.
  */
 #define SLACK 0.999
 
 const SmtPolicy smt_default_policy = {.answers = SMT_ANSWER_SCORES,
-                                      .load = true,
                                       .min_epsilon = 25,
                                       .max_epsilon = 250,
                                       .max_points = 10000,

@@ -26,12 +26,14 @@ static const struct {
     [SMT_RULE_EXTENT] =
         {"extent", "the query covers too little distance, or its points lie too close together"},
     [SMT_RULE_RETRIEVE] = {"retrieve", "the owner does not share matched parts"},
-    [SMT_RULE_LOAD] = {"load", "the owner does not take part in route loads"},
+    [SMT_RULE_LOAD] = {"load",
+                       "the owner has not allowed route loads, with smarttrace policy --load yes"},
     [SMT_RULE_COUNTS_ONLY] = {"counts", "the owner allows only noisy counts"},
     [SMT_RULE_QUERIES] = {"queries", "the day's budget of queries is spent"},
     [SMT_RULE_PRIVACY] = {"privacy", "the day's privacy budget is spent"},
     [SMT_RULE_FINDABLE] = {"findable", "the owner does not want to be found by searches"},
-    [SMT_RULE_SEARCHES] = {"searches", "the day's budget of searches is spent"}};
+    [SMT_RULE_SEARCHES] = {"searches", "the day's budget of searches is spent"},
+    [SMT_RULE_SHAPE] = {"shape", "the line covers an area, as no transit route does"}};
 
 typedef struct {
     const char *start;

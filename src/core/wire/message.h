@@ -63,6 +63,7 @@ typedef enum {
     SMT_RULE_PRIVACY,
     SMT_RULE_FINDABLE,
     SMT_RULE_SEARCHES,
+    SMT_RULE_SHAPE,
     SMT_RULE_COUNT
 } SmtRule;
 

@@ -178,8 +178,12 @@ static bool reveals_small_group(uint32 part, uint32 riders, int min_group)
     return part < min_group || (riders > part && riders - part < min_group);
 }
 
-static void add_rows(FunctionCallInfo fcinfo, const Route *route, SmtTurnout turnout, int min_group)
+/* The crowd is NULL for a table, whose devices have all answered. */
+static void add_rows(FunctionCallInfo fcinfo, const Route *route, const SmtCrowd *crowd,
+                     SmtTurnout turnout, int count_only)
 {
+    int min_group = crowd ? crowd->min_group : 0;
+    bool is_unknown = crowd && turnout.answered == 0;
     ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
     const uint32 *cuts = route->cuts.items;
 
@@ -194,22 +198,24 @@ static void add_rows(FunctionCallInfo fcinfo, const Route *route, SmtTurnout tur
             [SMT_STRETCH_RIDERS] = Int32GetDatum((int32)load.riders),
             [SMT_STRETCH_JOINING] = Int32GetDatum((int32)load.joining),
             [SMT_STRETCH_LEAVING] = Int32GetDatum((int32)load.leaving),
-            [SMT_STRETCH_WITHHELD] = BoolGetDatum(load.riders < min_group),
+            [SMT_STRETCH_WITHHELD] = BoolGetDatum(!is_unknown && load.riders < min_group),
             [SMT_STRETCH_GEOM] = smt_line_geometry(
                 route->postgis, route->query.points.items + cuts[i], cuts[i + 1] - cuts[i] + 1),
             [SMT_STRETCH_ANSWERED] = Int32GetDatum(turnout.answered),
-            [SMT_STRETCH_COUNT_ONLY] = Int32GetDatum(turnout.count_only),
-            [SMT_STRETCH_DECLINED] = Int32GetDatum(turnout.declined),
+            [SMT_STRETCH_COUNT_ONLY] = Int32GetDatum(count_only),
+            [SMT_STRETCH_DECLINED] = Int32GetDatum(turnout.declined - count_only),
             [SMT_STRETCH_TIMED_OUT] = Int32GetDatum(turnout.timed_out),
-            [SMT_STRETCH_COMPLETE] =
-                BoolGetDatum(turnout.count_only + turnout.declined + turnout.timed_out == 0),
-            [SMT_STRETCH_MIN_GROUP] = Int32GetDatum(min_group)};
+            [SMT_STRETCH_COMPLETE] = BoolGetDatum(!crowd || smt_is_complete(turnout)),
+            [SMT_STRETCH_MIN_GROUP] = Int32GetDatum(min_group),
+            [SMT_STRETCH_TURNOUT] = Float8GetDatum(crowd ? smt_turnout_share(turnout) : 1)};
         bool nulls[SMT_STRETCH_COLUMNS] = {
             [SMT_STRETCH_FROM_STOP] = !route->names || route->name_is_null[i],
             [SMT_STRETCH_TO_STOP] = !route->names || route->name_is_null[i + 1],
-            [SMT_STRETCH_RIDERS] = load.riders < min_group,
-            [SMT_STRETCH_JOINING] = reveals_small_group(load.joining, load.riders, min_group),
-            [SMT_STRETCH_LEAVING] = reveals_small_group(load.leaving, load.riders, min_group)};
+            [SMT_STRETCH_RIDERS] = is_unknown || load.riders < min_group,
+            [SMT_STRETCH_JOINING] =
+                is_unknown || reveals_small_group(load.joining, load.riders, min_group),
+            [SMT_STRETCH_LEAVING] =
+                is_unknown || reveals_small_group(load.leaving, load.riders, min_group)};
 
         tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
     }
@@ -225,9 +231,10 @@ Datum crowd_route_load(PG_FUNCTION_ARGS)
         return 0;
 
     SmtCrowd crowd = smt_crowd_argument(fcinfo, SMT_RIGHT_COUNTS);
-    add_rows(fcinfo, &route,
-             smt_load_crowd(&crowd, &route.query, &route.cuts, route.run, require_all, route.loads),
-             crowd.min_group);
+    int count_only;
+    SmtTurnout turnout = smt_load_crowd(&crowd, &route.query, &route.cuts, route.run, require_all,
+                                        route.loads, &count_only);
+    add_rows(fcinfo, &route, &crowd, turnout, count_only);
     return 0;
 }
 
@@ -241,6 +248,6 @@ Datum table_route_load(PG_FUNCTION_ARGS)
 
     SmtTraceTable table = smt_table_arguments(fcinfo, ARG_SOURCE, ARG_DEVICE_COLUMN);
     int devices = load_table(&table, &route.query, &route.cuts, route.run, route.loads);
-    add_rows(fcinfo, &route, (SmtTurnout){.answered = devices}, 0);
+    add_rows(fcinfo, &route, NULL, (SmtTurnout){.answered = devices}, 0);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* The columns of the type route_stretch. */
+/* The columns of the type stretch_load. The type route_stretch lacks the last. */
 #ifndef SMT_PG_ANALYSIS_LOAD_H
 #define SMT_PG_ANALYSIS_LOAD_H
 
@@ -21,6 +21,7 @@ enum {
     SMT_STRETCH_TIMED_OUT,
     SMT_STRETCH_COMPLETE,
     SMT_STRETCH_MIN_GROUP,
+    SMT_STRETCH_TURNOUT,
     SMT_STRETCH_COLUMNS
 };
 

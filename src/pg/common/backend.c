@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/rls.h"
 
 #define MAX_KERNELS 4
 
@@ -57,6 +58,11 @@ void smt_raise(const SmtHost *host, int malformed)
 
     ereport(ERROR, errcode(code), errmsg("%s", host->message),
             host->hint ? errhint("%s", host->hint) : 0);
+}
+
+bool smt_is_restoring(void)
+{
+    return !check_function_bodies && !row_security;
 }
 
 struct varlena *smt_varlena(const SmtBuffer *bytes)

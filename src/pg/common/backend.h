@@ -30,6 +30,11 @@ static inline void smt_check(const SmtHost *host, bool succeeded)
 void smt_define_kernel_setting(void);
 const SmtKernel *smt_chosen_kernel(void);
 
+/*
+ * Returns whether the session is restoring a dump, which it tells by the settings that dumps make.
+ */
+bool smt_is_restoring(void);
+
 struct varlena *smt_varlena(const SmtBuffer *bytes);
 
 /*

@@ -342,6 +342,18 @@ static void refuse_ambiguous_area(const SmtRings *rings)
                         "the antimeridian, use longitudes up to 360, as ST_ShiftLongitude does."));
 }
 
+void smt_check_unambiguous(SmtPostgis *postgis, Datum area)
+{
+    SmtHost host = smt_pg_host(CurrentMemoryContext);
+    SmtRings rings = {.points.host = &host};
+    Ewkb ewkb = open_geometry(postgis, area);
+
+    if ((ewkb.type & EWKB_KIND) != EWKB_POINT)
+        read_polygons(&ewkb, &rings);
+    refuse_ambiguous_area(&rings);
+    smt_array_free(&rings.points);
+}
+
 const SmtShape *smt_read_polygon(SmtPostgis *postgis, SmtHost *host, Datum geometry, bool takes_any)
 {
     Ewkb ewkb = open_geometry(postgis, geometry);

@@ -73,4 +73,7 @@ Datum smt_multipoint_geometry(SmtPostgis *postgis, const SmtFix *points, uint32 
 Datum smt_line_geometry(SmtPostgis *postgis, const SmtFix *points, uint32 count);
 Datum smt_trace_geometry(SmtPostgis *postgis, SmtTrace *trace);
 
+/* Refuses an area that smt_read_area accepts, if one of its edges could go either way round. */
+void smt_check_unambiguous(SmtPostgis *postgis, Datum area);
+
 #endif

@@ -23,12 +23,16 @@
 #define DEFAULT_TLS_PORT 8883
 #define DEFAULT_TIMEOUT 5000
 #define DEFAULT_MIN_GROUP 5
+#define DEFAULT_MIN_TURNOUT 0.9
+#define DEFAULT_DAILY_QUERIES 1000
+#define DEFAULT_ROLE_SHARE 0.5
+#define DEFAULT_OWNER_SHARE 0.2
 #define MAX_TIMEOUT (3600 * 1000)
 
 static const char *const algorithms[] = {[SMT_ST] = "st", [SMT_NIST] = "nist", [SMT_ALL] = "all"};
 
-static const char *const columns[SMT_COLUMN_COUNT] = {"query",       "rank",  "device",
-                                                      "screen_name", "score", "query_id"};
+static const char *const columns[SMT_COLUMN_COUNT] = {"query", "rank",     "device", "screen_name",
+                                                      "score", "query_id", "turnout"};
 
 const char *smt_algorithm_name(SmtAlgorithm algorithm)
 {
@@ -67,6 +71,15 @@ static int number_in(DefElem *option, const char *text, int unit, int max, const
 static int number_of(DefElem *option, int unit, int max, const char *hint)
 {
     return number_in(option, defGetString(option), unit, max, hint);
+}
+
+static double share_of(DefElem *option)
+{
+    double share = 0;
+    bool parsed = parse_real(defGetString(option), &share, 0, NULL);
+
+    check_value(option, parsed && share >= 0 && share <= 1, "Give a share from 0 to 1.");
+    return share;
 }
 
 static bool boolean_of(DefElem *option)
@@ -193,9 +206,19 @@ static void read_server_options(List *options, SmtCrowd *crowd)
                         parse_int(defGetString(option), &crowd->min_group, 0, NULL) &&
                             crowd->min_group >= 0,
                         "Give the fewest riders that a count may show, or 0 to withhold none.");
+        } else if (is_named(option, "min_turnout")) {
+            crowd->min_turnout = share_of(option);
+        } else if (is_named(option, "daily_queries")) {
+            crowd->daily_queries = number_of(
+                option, 0, 1000000000, "Give the phones' daily-queries, from 1 to a billion.");
+        } else if (is_named(option, "role_share")) {
+            crowd->role_share = share_of(option);
+        } else if (is_named(option, "owner_share")) {
+            crowd->owner_share = share_of(option);
         } else {
             refuse_name(option, "A server takes host, port, crowd, timeout, tls, ca_file, "
-                                "score_roles, count_roles, note_roles and min_group.");
+                                "score_roles, count_roles, note_roles, min_group, min_turnout, "
+                                "daily_queries, role_share and owner_share.");
         }
     }
     crowd->uses_tls = tls ? boolean_of(tls) : crowd->ca_file != NULL;
@@ -335,7 +358,12 @@ SmtCrowd smt_describe_crowd(Oid server_id)
     SmtCrowd crowd = {.server = server->servername,
                       .crowd = as_utf8(server->servername),
                       .timeout = DEFAULT_TIMEOUT,
-                      .min_group = DEFAULT_MIN_GROUP};
+                      .min_group = DEFAULT_MIN_GROUP,
+                      .server_id = server_id,
+                      .min_turnout = DEFAULT_MIN_TURNOUT,
+                      .daily_queries = DEFAULT_DAILY_QUERIES,
+                      .role_share = DEFAULT_ROLE_SHARE,
+                      .owner_share = DEFAULT_OWNER_SHARE};
 
     check_is_crowd(server);
     read_server_options(server->options, &crowd);
@@ -399,9 +427,9 @@ SmtCrowdTable smt_describe_table(Oid table_id)
     Relation relation = table_open(table_id, NoLock);
     TupleDesc attributes = RelationGetDescr(relation);
     const char *name = RelationGetRelationName(relation);
-    SmtCrowdTable table = {
-        .server = foreign->serverid,
-        .types = {query_type(foreign->serverid), INT4OID, TEXTOID, TEXTOID, FLOAT8OID, TEXTOID}};
+    SmtCrowdTable table = {.server = foreign->serverid,
+                           .types = {query_type(foreign->serverid), INT4OID, TEXTOID, TEXTOID,
+                                     FLOAT8OID, TEXTOID, FLOAT8OID}};
 
     read_table_options(foreign->options, &table, &name);
     table.is_scores = strcmp(name, "scores") == 0;

@@ -12,9 +12,10 @@
 
 typedef struct {
     const char *server; /* the foreign server's name */
-    List *hosts;        /* strings: a broker, or the nodes of a cluster */
-    List *ports;        /* integers: one for each host */
-    const char *crowd;  /* the crowd's name, the username and the password are UTF-8 */
+    Oid server_id;
+    List *hosts;       /* strings: a broker, or the nodes of a cluster */
+    List *ports;       /* integers: one for each host */
+    const char *crowd; /* the crowd's name, the username and the password are UTF-8 */
     const char *username;
     const char *password;
     int timeout; /* milliseconds */
@@ -27,6 +28,14 @@ typedef struct {
     List *count_roles;
     List *note_roles;
     int min_group;
+
+    double min_turnout; /* the least share of the usual phones that must be online */
+    int daily_queries;  /* how many questions the phones answer in a day */
+    double role_share;  /* of those, for each role but the owner */
+    double owner_share; /* of those, which the other roles together must leave */
+
+    Oid user; /* the role that asks, whichever login is used */
+    bool is_owner;
 } SmtCrowd;
 
 bool smt_is_crowd(const ForeignServer *server);
@@ -48,6 +57,7 @@ typedef enum {
     SMT_COLUMN_SCREEN_NAME,
     SMT_COLUMN_SCORE,
     SMT_COLUMN_QUERY_ID,
+    SMT_COLUMN_TURNOUT,
     SMT_COLUMN_COUNT
 } SmtCrowdColumn;
 

@@ -16,6 +16,9 @@ typedef enum {
  */
 SmtCrowd smt_open_crowd(Oid server, Oid user, SmtRight right);
 
+/* Returns a crowd's options without a login, if the current user may have its counts. */
+SmtCrowd smt_crowd_for_status(const char *name);
+
 /* Opens the crowd that a function's first argument names, for the current user. */
 SmtCrowd smt_crowd_argument(FunctionCallInfo fcinfo, SmtRight right);
 

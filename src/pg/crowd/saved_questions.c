@@ -86,3 +86,26 @@ Datum crowd_allows_role(PG_FUNCTION_ARGS)
 {
     return call_as(PG_GETARG_OID(3), crowd_allows, fcinfo);
 }
+
+/* Runs _answer_question, from the same schema, as another role. */
+PG_FUNCTION_INFO_V1(answer_question_as);
+Datum answer_question_as(PG_FUNCTION_ARGS)
+{
+    LOCAL_FCINFO(call, 1);
+    FmgrInfo *body = palloc(sizeof *body);
+    Oid *types;
+    int count;
+
+    get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
+    fmgr_info(GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid,
+                              CStringGetDatum("_answer_question"),
+                              PointerGetDatum(buildoidvector(types + 1, 1)),
+                              ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid))),
+              body);
+    InitFunctionCallInfoData(*call, body, 1, PG_GET_COLLATION(), NULL, NULL);
+    call->args[0] = fcinfo->args[1];
+
+    Datum result = call_as(PG_GETARG_OID(0), body->fn_addr, call);
+    fcinfo->isnull = call->isnull;
+    return result;
+}

@@ -1,181 +1,139 @@
 #include "pg/live/cache.h"
 
+#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/pg_class.h"
-#include "commands/sequence.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "pg/live/events.h"
+#include "pg/common/shared.h"
+#include "pg/live/fence_file.h"
+#include "pg/live/notifier.h"
 
-#define CHANGES "watch_changes"
-#define CHANGES_INDEX "watch_changes_pkey"
-
-/*
- * The table watch_changes keeps this many entries. A backend that has fallen further behind
- * rebuilds its cache.
- */
-#define KEPT_CHANGES 50000
-#define PRUNE_EVERY 1024
-
-enum {
-    COLUMN_NUMBER,
-    COLUMN_WATCH
-};
-
-/* How often this backend has called smt_log_change, and whether it did in this transaction. */
-static uint64 own_change_count;
-static bool has_own_changes;
+/* A smaller image takes no longer to build than to find, so each backend has its own. */
+#define MIN_SHARED_SIZE 262144
 
 /*
- * How many changes this transaction has logged since the backend last read watch_changes. Past
- * KEPT_CHANGES, one entry of SMT_ALL_WATCHES is logged in place of all the rest.
+ * The image is replaced when one in this many of its fences have changed, and at least MIN_CHANGES.
+ * That bounds both a backend's own memory and the work of rebuilding for each change.
  */
-static int64 unread_changes;
+#define FENCES_PER_CHANGE 64
+#define MIN_CHANGES 1000
 
 static struct {
     SmtLiveCache *cache;
     MemoryContext memory;
     Oid log;                  /* watch_changes' OID, which changes if the extension is recreated */
-    int64 cursor;             /* the number of the last log entry that was applied */
-    uint64 seen_change_count; /* own_change_count when watch_changes was last read */
     bool is_valid;            /* false while watches are being read, which an error may cut short */
+    SubTransactionId used_in; /* the subtransaction that is using the cache, if any */
 
-    /*
-     * The subtransactions that are using the cache, that changed its objects, and that read
-     * uncommitted watches into it. A rollback of one, or of its parent, invalidates that part of
-     * the cache.
-     */
-    SubTransactionId used_in; /* invalid while the cache is not in use */
-    SubTransactionId objects_changed_in;
-    SubTransactionId uncommitted_in;
-    SmtIdArray uncommitted; /* ids of watches read since this transaction changed one */
-    bool must_reread;       /* after a rollback, the watches in uncommitted must be read again */
+    /* The engine's image is in one of these two. */
+    SmtFenceFile file;
+    SmtBuffer own_image;
+    bool has_uncommitted_image;
+    size_t fence_changes; /* how many have been applied since the image was built */
+
+    /* The watches that this transaction has changed and that the cache has read, in order. */
+    SmtIdArray uncommitted;
+    size_t own_changes_read;
+    bool must_reread; /* after a rollback, the watches in uncommitted must be read again */
 } live;
 
-/*
- * The writers' lock is an object lock on the OID of the table events. An ordinary lock on that
- * table would block VACUUM.
- */
-void smt_lock_live(void)
+static bool has_queries(void)
+{
+    SmtTable queries;
+
+    smt_push_latest_snapshot();
+    smt_open_table(&queries, smt_query_table.table, AccessShareLock);
+    smt_seek_number(&queries, smt_query_table.ids, BTLessStrategyNumber, 0);
+
+    bool is_found = smt_next_row(&queries, ForwardScanDirection);
+    smt_close_table(&queries);
+    PopActiveSnapshot();
+    return is_found;
+}
+
+static bool are_events_published(void)
+{
+    if (!XLogLogicalInfoActive())
+        return false;
+
+    Relation events = table_open(smt_relation("events"), AccessShareLock);
+    bool is_published = publishes_inserts(events);
+    table_close(events, NoLock);
+    return is_published;
+}
+
+void smt_lock_writers(bool exclusively)
 {
     PreventCommandIfReadOnly("a change to positions or watches");
     PreventCommandIfParallelMode("a change to positions or watches");
-    LockDatabaseObject(RelationRelationId, smt_relation("events"), 0, ExclusiveLock);
-}
-
-static void prune_log(SmtTable *log, int64 number)
-{
-    smt_seek_number(log, CHANGES_INDEX, BTLessStrategyNumber, number - KEPT_CHANGES);
-    while (smt_next_row(log, ForwardScanDirection))
-        smt_delete_row(log, &log->row->tts_tid);
-}
-
-/* Appends a watch's id, or an SMT_ALL value, to watch_changes. Returns the new entry's number. */
-static int64 append_to_log(int64 id)
-{
-    SmtTable log;
-    int64 number = nextval_internal(smt_relation("watch_changes_number_seq"), false);
-
-    smt_push_latest_snapshot();
-    smt_open_table(&log, CHANGES, RowExclusiveLock);
-    smt_set_column(&log, COLUMN_NUMBER, Int64GetDatum(number));
-    smt_set_column(&log, COLUMN_WATCH, Int64GetDatum(id));
-    smt_write_row(&log, NULL);
-    if (number % PRUNE_EVERY == 0)
-        prune_log(&log, number);
-    smt_close_table(&log);
-    PopActiveSnapshot();
-    return number;
-}
-
-void smt_log_change(int64 id)
-{
-    own_change_count++;
-    has_own_changes = true;
-    if (unread_changes++ <= KEPT_CHANGES)
-        append_to_log(unread_changes > KEPT_CHANGES ? SMT_ALL_WATCHES : id);
-}
-
-void smt_log_untracking(void)
-{
-    live.cursor = append_to_log(SMT_ALL_OBJECTS);
-}
-
-/*
- * Appends the ids from the entries of watch_changes after number *cursor, and advances *cursor. If
- * it is negative or too far behind, appends SMT_ALL_WATCHES, which asks for a rebuild.
- */
-static void read_log(int64 *cursor, SmtIdArray *ids)
-{
-    SmtTable log;
-    int64 latest = 0;
-    int64 id = *cursor < 0 ? SMT_ALL_WATCHES : SMT_ALL_OBJECTS;
-
-    unread_changes = 0;
-    smt_open_table(&log, CHANGES, AccessShareLock);
-    smt_seek_number(&log, CHANGES_INDEX, BTGreaterStrategyNumber, *cursor);
-    while (smt_next_row(&log, BackwardScanDirection)) {
-        latest = Max(latest, DatumGetInt64(smt_column(&log, COLUMN_NUMBER)));
-        id = *cursor < 0 || latest - *cursor > KEPT_CHANGES
-                 ? SMT_ALL_WATCHES
-                 : DatumGetInt64(smt_column(&log, COLUMN_WATCH));
-        if (id == SMT_ALL_WATCHES)
-            break;
-        smt_array_push(ids, id);
+    smt_follow_transactions();
+    if (!exclusively && !are_events_published()) {
+        /* No query can be added while the lock is shared. */
+        smt_lock(SMT_LOCK_WRITERS, ShareLock);
+        if (!has_queries())
+            return;
+        smt_unlock(SMT_LOCK_WRITERS, ShareLock);
     }
-    if (id == SMT_ALL_WATCHES)
-        smt_array_push(ids, id);
-    *cursor = Max(*cursor, latest);
-    smt_close_table(&log);
+    smt_lock(SMT_LOCK_WRITERS, ExclusiveLock);
 }
 
+/* This runs during an abort, so it only notes what the next write batch must do. */
 static void roll_back_to(SubTransactionId first)
 {
-    smt_roll_back_events(first);
+    SmtLiveCache *cache = live.cache;
+
     if (live.used_in >= first)
         live.used_in = InvalidSubTransactionId;
-    if (!live.cache)
+    if (!cache)
         return;
-    live.cache->holds_lock = false;
-    live.cache->must_drop_objects |= live.objects_changed_in >= first;
-    live.must_reread |= live.uncommitted_in >= first;
-    if (live.objects_changed_in >= first)
-        live.objects_changed_in = InvalidSubTransactionId;
+    live.must_reread |= live.uncommitted.count > 0;
+    cache->is_current = false;
+    cache->must_drop_objects |= cache->is_changing || cache->drops_on_rollback;
+    cache->is_changing = false;
+    cache->engine.events.count = 0;
+    while (cache->marks.count > 0 &&
+           cache->marks.items[cache->marks.count - 1].subtransaction >= first)
+        cache->undo = cache->marks.items[--cache->marks.count];
 }
 
 /*
- * Updates the cache's state when a transaction ends. If the cache has read changes to watches that
- * are now being prepared, it must be rebuilt: they may yet commit or roll back, and their entries
- * in watch_changes will not be read again.
+ * A prepared transaction is treated as rolled back. If it commits, the log and the versions say so.
  */
 static void end_transaction(XactEvent event, void *argument)
 {
-    if (event == XACT_EVENT_PRE_COMMIT)
-        smt_notify_events();
+    if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+        smt_write_log();
+    smt_notify_at(event);
     if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
         return;
-    if (event == XACT_EVENT_PREPARE && live.uncommitted_in != InvalidSubTransactionId)
-        live.is_valid = false;
     if (event != XACT_EVENT_COMMIT)
         roll_back_to(TopSubTransactionId);
-    live.used_in = live.objects_changed_in = live.uncommitted_in = InvalidSubTransactionId;
+
+    /*
+     * A prepared query may leave the cache and return, while cached objects are still its members.
+     */
+    if (event == XACT_EVENT_PREPARE && live.cache)
+        live.cache->must_drop_objects |= live.must_reread;
+    smt_forget_own_changes();
+    live.used_in = InvalidSubTransactionId;
+    live.own_changes_read = 0;
     if (!live.must_reread)
         live.uncommitted.count = 0;
-    if (live.cache)
-        live.cache->holds_lock = false;
-    unread_changes = 0;
-    has_own_changes = false;
+    if (live.cache) {
+        live.cache->is_current = live.cache->drops_on_rollback = live.cache->has_written = false;
+        live.cache->marks.count = 0;
+    }
 }
 
 static void end_subtransaction(SubXactEvent event, SubTransactionId ended, SubTransactionId parent,
                                void *argument)
 {
     if (event == SUBXACT_EVENT_ABORT_SUB) {
+        smt_roll_back_events(ended);
         roll_back_to(ended);
-        unread_changes = 0;
     }
 }
 
@@ -189,135 +147,313 @@ void smt_follow_transactions(void)
     RegisterSubXactCallback(end_subtransaction, NULL);
 }
 
-void smt_will_change_objects(void)
-{
-    live.objects_changed_in = Max(live.objects_changed_in, GetCurrentSubTransactionId());
-}
-
 static void reset_cache(void)
 {
     uint64 seed = 0;
 
     live.cache = NULL;
     live.uncommitted = (SmtIdArray){0};
+    live.own_image = (SmtBuffer){0};
     MemoryContextReset(live.memory);
 
     SmtLiveCache *cache = MemoryContextAllocZero(live.memory, sizeof *cache);
-    cache->host = smt_pg_host(live.memory);
-    cache->tagged.host = live.uncommitted.host = &cache->host;
+    SmtHost *host = &cache->host;
+    *host = smt_pg_host(live.memory);
+    cache->tagged.host = cache->stale.host = cache->written.host = cache->marks.host = host;
+    live.uncommitted.host = live.own_image.host = host;
+    cache->has_written = TransactionIdIsValid(GetTopTransactionIdIfAny());
     if (!pg_strong_random(&seed, sizeof seed))
         ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
                 errmsg("could not generate a random number"));
-    smt_engine_init(&cache->engine, &cache->host, seed);
+    smt_engine_init(&cache->engine, host, seed);
     smt_find_postgis(&cache->postgis, get_atttype(smt_relation("fences"), SMT_WATCH_AREA + 1),
                      live.memory);
     live.cache = cache;
 }
 
-static void add_watches(SmtTable *table, bool is_fence, MemoryContext scratch)
+/* Adds the watches of a scan to the engine, or to an image if a builder is given. */
+static void add_watches(SmtTable *table, bool is_fence, SmtImageBuilder *builder)
 {
     SmtEngine *engine = &live.cache->engine;
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "smarttrace watch", ALLOCSET_DEFAULT_SIZES);
 
     while (smt_next_row(table, ForwardScanDirection)) {
         MemoryContext caller = MemoryContextSwitchTo(scratch);
         SmtWatchRow row = smt_read_watch(&live.cache->postgis, table, is_fence, false);
 
         smt_check(engine->host,
-                  is_fence ? smt_add_fence(engine, row.id, row.name, row.shape, row.fence)
-                           : smt_add_query(engine, row.id, row.name, row.shape, row.query));
+                  builder    ? smt_add_to_image(builder, row.id, row.name, row.shape, row.fence)
+                  : is_fence ? smt_add_fence(engine, row.id, row.name, row.shape, row.fence)
+                             : smt_add_query(engine, row.id, row.name, row.shape, row.query));
         MemoryContextSwitchTo(caller);
         MemoryContextReset(scratch);
     }
-}
-
-/*
- * Removes the changed watches from the engine, except for queries that still exist. Writers update
- * positions.version only while a continuous query exists, so cached objects are valid only if a
- * continuous query existed throughout.
- */
-static void remove_changed_watches(SmtTable *queries, const int64 *ids, size_t count)
-{
-    SmtEngine *engine = &live.cache->engine;
-
-    for (size_t i = 0; i < count; i++) {
-        SmtWatch *watch = smt_find_watch(engine, ids[i]);
-
-        live.cache->must_drop_objects |=
-            ids[i] == SMT_ALL_OBJECTS || (ids[i] < 0 && live.must_reread);
-        if (watch && watch->query) {
-            smt_seek_number(queries, smt_query_table.ids, BTEqualStrategyNumber, ids[i]);
-            if (smt_next_row(queries, ForwardScanDirection))
-                continue;
-        }
-        if (watch)
-            smt_remove_watch(engine, watch);
-    }
-    live.cache->must_drop_objects |= engine->query_count == 0 && live.cache->has_all_objects;
-}
-
-static void read_watches(const int64 *ids, size_t count, bool must_rebuild)
-{
-    MemoryContext scratch =
-        AllocSetContextCreate(CurrentMemoryContext, "smarttrace watch", ALLOCSET_DEFAULT_SIZES);
-    SmtTable fences;
-    SmtTable queries;
-
-    smt_open_table(&fences, smt_fence_table.table, AccessShareLock);
-    smt_open_table(&queries, smt_query_table.table, AccessShareLock);
-    if (must_rebuild) {
-        reset_cache();
-        smt_seek_all(&fences);
-        add_watches(&fences, true, scratch);
-        smt_seek_all(&queries);
-        add_watches(&queries, false, scratch);
-    } else {
-        remove_changed_watches(&queries, ids, count);
-    }
-    for (size_t i = 0; !must_rebuild && i < count; i++) {
-        bool is_fence = ids[i] > 0;
-
-        if (smt_find_watch(&live.cache->engine, ids[i]))
-            continue;
-        smt_seek_number(is_fence ? &fences : &queries,
-                        (is_fence ? smt_fence_table : smt_query_table).ids, BTEqualStrategyNumber,
-                        ids[i]);
-        add_watches(is_fence ? &fences : &queries, is_fence, scratch);
-    }
-    smt_close_table(&queries);
-    smt_close_table(&fences);
     MemoryContextDelete(scratch);
 }
 
-/* Applies the log's new entries to the cached watches, or rebuilds the cache if it is not valid. */
-static void catch_up(void)
+static void add_all_watches(bool is_fence, SmtImageBuilder *builder)
+{
+    SmtTable table;
+
+    smt_open_table(&table, (is_fence ? smt_fence_table : smt_query_table).table, AccessShareLock);
+    smt_seek_all(&table);
+    add_watches(&table, is_fence, builder);
+    smt_close_table(&table);
+}
+
+static bool is_fence_id(int64 id)
+{
+    return id > 0 && id != SMT_ALL_WATCHES;
+}
+
+static size_t count_fences(const SmtIdArray *ids)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < ids->count; i++)
+        count += is_fence_id(ids->items[i]);
+    return count;
+}
+
+static bool names_all_watches(const SmtIdArray *ids)
+{
+    for (size_t i = 0; i < ids->count; i++) {
+        if (ids->items[i] == SMT_ALL_WATCHES)
+            return true;
+    }
+    return false;
+}
+
+static bool are_too_many(size_t changes, const SmtFenceImage *image)
+{
+    return changes > Max(MIN_CHANGES, image->fences.count / FENCES_PER_CHANGE);
+}
+
+static void read_changed_fences(const SmtIdArray *ids)
+{
+    SmtEngine *engine = &live.cache->engine;
+    SmtTable fences = {0};
+
+    for (size_t i = 0; i < ids->count; i++) {
+        if (!is_fence_id(ids->items[i]))
+            continue;
+
+        SmtWatch *fence = smt_find_watch(engine, ids->items[i]);
+        if (fence)
+            smt_remove_watch(engine, fence);
+        if (!fences.relation)
+            smt_open_table(&fences, smt_fence_table.table, AccessShareLock);
+        smt_seek_number(&fences, smt_fence_table.ids, BTEqualStrategyNumber, ids->items[i]);
+        add_watches(&fences, true, NULL);
+        live.fence_changes++;
+    }
+    smt_close_table(&fences);
+}
+
+static void use_image(const void *bytes)
+{
+    SmtFenceImage image = bytes ? smt_open_image(bytes) : (SmtFenceImage){0};
+
+    smt_check(&live.cache->host, smt_set_fence_image(&live.cache->engine, image));
+    live.fence_changes = 0;
+}
+
+static void drop_image(void)
+{
+    use_image(NULL);
+    smt_unmap_fence_file(&live.file);
+    smt_buffer_free(&live.own_image);
+    live.has_uncommitted_image = false;
+}
+
+/*
+ * Takes the fences from the shared file, with the changes since, unless those are too many. The
+ * snapshot is taken after the file is opened, so that it is no older than the file.
+ */
+static bool adopt_shared_image(void)
 {
     SmtHost host = smt_pg_host(CurrentMemoryContext);
-    SmtIdArray changed = {.host = &host};
-    Oid log = smt_relation("watch_changes");
-    bool must_rebuild = false;
+    SmtIdArray ids = {.host = &host};
+    List *untracked = NIL;
 
-    if (!live.is_valid || log != live.log || live.cache->is_broken || live.cache->engine.failed)
-        live.cursor = -1;
-    live.is_valid = false;
-    read_log(&live.cursor, &changed);
-    if (live.must_reread)
-        smt_array_append(&changed, live.uncommitted.items, live.uncommitted.count);
+    live.file = smt_map_fence_file(live.log);
+    if (!live.file.start)
+        return false;
 
-    const int64 *ids = changed.items;
-    size_t count = changed.count;
-    for (size_t i = 0; i < count; i++)
-        must_rebuild |= ids[i] == SMT_ALL_WATCHES;
-    if (count > 0)
-        read_watches(ids, count, must_rebuild);
-    if (live.must_reread)
-        live.uncommitted.count = 0;
-    if (count > 0 && has_own_changes) {
-        smt_array_append(&live.uncommitted, changed.items, changed.count);
-        live.uncommitted_in = Max(live.uncommitted_in, GetCurrentSubTransactionId());
+    SmtFenceImage image = smt_open_image(live.file.image);
+    int64 cursor = live.file.cursor;
+    smt_push_latest_snapshot();
+    smt_read_log(&cursor, &ids, &untracked);
+    smt_array_append(&ids, smt_own_changes()->items, smt_own_changes()->count);
+
+    bool is_usable = !names_all_watches(&ids) && !are_too_many(count_fences(&ids), &image);
+    if (is_usable) {
+        use_image(live.file.image);
+        smt_buffer_free(&live.own_image);
+        read_changed_fences(&ids);
     }
-    smt_array_free(&changed);
-    live.log = log;
-    live.seen_change_count = own_change_count;
+    PopActiveSnapshot();
+    smt_array_free(&ids);
+    if (!is_usable)
+        smt_unmap_fence_file(&live.file);
+    return is_usable;
+}
+
+/* Builds an image of the latest fences. Returns the last entry of the log that it reflects. */
+static int64 build_own_image(void)
+{
+    SmtImageBuilder builder = smt_new_image_builder(&live.cache->host);
+
+    smt_push_latest_snapshot();
+
+    int64 cursor = smt_log_end();
+    add_all_watches(true, &builder);
+    PopActiveSnapshot();
+    smt_check(&live.cache->host, smt_finish_image(&builder));
+    live.own_image = builder.bytes;
+    use_image(live.own_image.data);
+    return cursor;
+}
+
+/*
+ * Replaces the engine's fences with the latest. They may be newer than the cache's cursor, which
+ * only means that some are read again.
+ */
+static void load_fences(void)
+{
+    drop_image();
+    if (adopt_shared_image())
+        return;
+    if (smt_own_changes()->count > 0) {
+        build_own_image();
+        live.has_uncommitted_image = live.own_image.size >= MIN_SHARED_SIZE;
+        return;
+    }
+
+    /* One backend builds the image, and those that wait here then find its file. */
+    smt_lock(SMT_LOCK_FENCE_FILE, ExclusiveLock);
+    if (!adopt_shared_image()) {
+        int64 cursor = build_own_image();
+
+        if (live.own_image.size < MIN_SHARED_SIZE) {
+            smt_remove_fence_file();
+        } else {
+            smt_write_fence_file(live.log, cursor, &live.own_image);
+            adopt_shared_image();
+        }
+    }
+    smt_unlock(SMT_LOCK_FENCE_FILE, ExclusiveLock);
+}
+
+/*
+ * Writers update positions.version only while a continuous query exists, so cached objects are
+ * valid only if one existed throughout. The removed queries are therefore taken out first.
+ */
+static void read_changed_queries(const SmtIdArray *ids)
+{
+    SmtLiveCache *cache = live.cache;
+    SmtTable queries = {0};
+
+    for (int is_adding = 0; is_adding < 2; is_adding++) {
+        for (size_t i = 0; i < ids->count; i++) {
+            SmtWatch *query =
+                ids->items[i] < 0 ? smt_find_watch(&cache->engine, ids->items[i]) : NULL;
+            size_t count = cache->engine.query_count;
+
+            if (ids->items[i] >= 0 || (query != NULL) == is_adding)
+                continue;
+            if (!queries.relation)
+                smt_open_table(&queries, smt_query_table.table, AccessShareLock);
+            smt_seek_number(&queries, smt_query_table.ids, BTEqualStrategyNumber, ids->items[i]);
+            if (is_adding)
+                add_watches(&queries, false, NULL);
+            else if (!smt_next_row(&queries, ForwardScanDirection))
+                smt_remove_watch(&cache->engine, query);
+
+            /* A query whose removal was rolled back has members that no newer version will show. */
+            cache->must_drop_objects |= live.must_reread && cache->engine.query_count > count;
+        }
+        cache->must_drop_objects |= cache->engine.query_count == 0 && cache->has_all_objects;
+    }
+    smt_close_table(&queries);
+}
+
+static void note_changed_objects(const SmtIdArray *ids, const List *untracked)
+{
+    SmtLiveCache *cache = live.cache;
+
+    for (size_t i = 0; i < ids->count; i++)
+        cache->must_drop_objects |= ids->items[i] == SMT_ALL_OBJECTS;
+    cache->must_drop_objects |= cache->stale.count > cache->engine.objects.count;
+    for (int i = 0;
+         cache->has_all_objects && !cache->must_drop_objects && i < list_length(untracked); i++) {
+        SmtObject *object = smt_find_object(&cache->engine, list_nth(untracked, i));
+
+        if (object)
+            smt_array_push(&cache->stale, object);
+    }
+}
+
+static void rebuild(void)
+{
+    reset_cache();
+    live.cache->cursor = smt_log_end();
+    add_all_watches(false, NULL);
+    load_fences();
+    live.own_changes_read = 0;
+}
+
+/*
+ * Applies the log's new entries and this transaction's own. Returns false if they need a rebuild.
+ */
+static bool apply_changes(void)
+{
+    SmtHost host = smt_pg_host(CurrentMemoryContext);
+    const SmtIdArray *own = smt_own_changes();
+    SmtIdArray ids = {.host = &host};
+    List *untracked = NIL;
+
+    smt_read_log(&live.cache->cursor, &ids, &untracked);
+    if (live.must_reread)
+        smt_array_append(&ids, live.uncommitted.items, live.uncommitted.count);
+    for (size_t i = live.own_changes_read; i < own->count; i++)
+        smt_array_push(&ids, own->items[i]);
+    if (names_all_watches(&ids))
+        return false;
+    note_changed_objects(&ids, untracked);
+    read_changed_queries(&ids);
+    if (are_too_many(live.fence_changes + count_fences(&ids), &live.cache->engine.image) ||
+        (live.has_uncommitted_image && own->count == 0))
+        load_fences();
+    else
+        read_changed_fences(&ids);
+    smt_array_free(&ids);
+    return true;
+}
+
+static bool can_catch_up(void)
+{
+    return live.is_valid && live.log == smt_relation("watch_changes") && !live.cache->is_broken &&
+           !live.cache->engine.failed;
+}
+
+static void catch_up(void)
+{
+    const SmtIdArray *own = smt_own_changes();
+    bool was_usable = can_catch_up();
+
+    live.is_valid = false;
+    live.log = smt_relation("watch_changes");
+    smt_push_latest_snapshot();
+    if (!was_usable || !apply_changes())
+        rebuild();
+    PopActiveSnapshot();
+
+    /* What is left in uncommitted is then exactly this transaction's list of changes. */
+    live.uncommitted.count = live.own_changes_read;
+    for (; live.own_changes_read < own->count; live.own_changes_read++)
+        smt_array_push(&live.uncommitted, own->items[live.own_changes_read]);
     live.must_reread = false;
     live.is_valid = true;
 }
@@ -330,9 +466,7 @@ SmtLiveCache *smt_use_cache(void)
                 errmsg("positions and watches cannot be used while a position is being tracked"),
                 errhint("Use an AFTER trigger, or read the events afterwards."));
     live.used_in = GetCurrentSubTransactionId();
-    if (!live.cache || !live.cache->holds_lock || live.seen_change_count != own_change_count ||
-        live.log != smt_relation("watch_changes"))
-        catch_up();
+    catch_up();
     return live.cache;
 }
 
@@ -341,25 +475,21 @@ void smt_release_cache(void)
     live.used_in = InvalidSubTransactionId;
 }
 
-static void refresh_cache(void)
-{
-    smt_push_latest_snapshot();
-    smt_use_cache();
-    smt_release_cache();
-    PopActiveSnapshot();
-}
-
 void smt_warm_cache(void)
 {
-    if (!IsInParallelMode() && (!live.cache || !live.cache->holds_lock))
-        refresh_cache();
+    if (!IsInParallelMode() && !live.is_valid) {
+        smt_use_cache();
+        smt_release_cache();
+    }
 }
 
 SmtEngine *smt_refresh_fence_cache(TimestampTz *statement)
 {
     if (*statement != GetCurrentStatementStartTimestamp() || !live.is_valid || live.must_reread ||
-        live.seen_change_count != own_change_count || live.used_in != InvalidSubTransactionId) {
-        refresh_cache();
+        live.own_changes_read != smt_own_changes()->count ||
+        live.used_in != InvalidSubTransactionId) {
+        smt_use_cache();
+        smt_release_cache();
         *statement = GetCurrentStatementStartTimestamp();
     }
     return &live.cache->engine;

@@ -2,47 +2,46 @@
  * The live cache is this backend's copy of the watches and objects, held in an SmtEngine. It keeps
  * these invariants:
  *
- * - The tables are the truth. The cache can be discarded at any time and rebuilt from them, so it
- *   uses no shared memory, and crashes, dumps and standbys need no code.
- * - Every writer holds the one writers' lock until its transaction ends. So the numbers of the log
- *   watch_changes, and the versions in positions, rise in commit order, and one number of each says
- *   how far the cache has read.
- * - A trigger logs the id of every watch that changes. The cache reads the new log entries, and
- *   those watches, before it is used.
- * - While there are only fences, an object is read when its fix arrives, and is trusted only for as
- *   long as the lock is held.
- * - While a continuous query exists, the cache holds every object, and a writer first reads the
- *   rows with a newer version. A deleted row has no version, so a log entry makes the other
- *   backends reload all objects.
- * - A rollback drops the objects if it undoes a change to them. The watches that were read after
- *   the transaction had changed a watch are read again.
- * - The cache is rebuilt after an error while it read watches, when the log no longer reaches back
- *   to it, and after a PREPARE of changes to watches that it had read.
+ * - The tables are the truth. The cache can be discarded at any time and rebuilt from them, so
+ *   crashes, dumps and standbys need no code.
+ * - The fences are an image, which backends share if it is large, and the few changes since. Before
+ *   the cache is used, it reads the log's new entries, and the watches that they name.
+ * - While there are only fences, writers share the writers' lock and lock their objects' rows. An
+ *   object is read when its fix arrives, and is trusted only for as long as its row is locked.
+ * - A continuous query relates objects to each other. While one exists, each writer takes the
+ *   writers' lock exclusively, the cache holds every object, and a writer first reads the rows
+ *   with a newer version, and the objects that the log names as untracked.
+ * - After a rollback, the watches and objects that it undid are read again. All objects are read
+ *   again if an error interrupted the engine, and all watches if it interrupted their reading.
  *
- * cache.c keeps the lock, the log and the watches. batch.c loads and saves the objects.
+ * cache.c keeps the watches and follows transactions. objects.c loads and saves the objects.
  */
 #ifndef SMT_PG_LIVE_CACHE_H
 #define SMT_PG_LIVE_CACHE_H
 
+#include "pg/live/log.h"
 #include "pg/live/watch_rows.h"
 
 #include "datatype/timestamp.h"
 
-/*
- * watch_changes holds these in place of a watch's id, to make backends reload all objects or all
- * watches. No watch has such an id: fences count up from 1, and queries down from -1.
- */
-#define SMT_ALL_OBJECTS 0
-#define SMT_ALL_WATCHES PG_INT64_MAX
+/* What the objects were like when a subtransaction first wrote any. */
+typedef struct {
+    SubTransactionId subtransaction;
+    size_t written; /* how many items SmtLiveCache.written had */
+    int64 clock;
+    int64 latest_time;
+} SmtUndoMark;
 
 typedef struct {
     SmtEngine engine;
     SmtHost host;
     SmtPostgis postgis;
+    int64 cursor; /* the last entry of the log that was applied */
 
-    /* These describe the objects, which batch.c loads only under the writers' lock. */
-    bool holds_lock;        /* the lock has been held since the objects were brought up to date */
-    bool must_drop_objects; /* the cached objects may differ from the table */
+    /* The rest describes the objects. */
+    bool is_current;        /* no lock has been released since they were brought up to date */
+    bool is_changing;       /* an error now would leave them half changed */
+    bool must_drop_objects; /* they may differ from the table in unknown ways */
     bool has_all_objects;
     bool is_broken;        /* the whole cache must be rebuilt */
     int64 version;         /* the highest positions.version that was read or written */
@@ -51,43 +50,39 @@ typedef struct {
     size_t untracked;      /* an upper bound on the untracked objects that are still cached */
     Oid positions_file;    /* positions' relfilenode; if it changes, cached TIDs are invalid */
     SmtObjectArray tagged; /* the objects whose tag holds the TID of their row */
+    SmtObjectArray stale;  /* the objects that other backends have untracked */
+
+    /* These undo a rollback's work while the cache holds every object. */
+    SmtObjectArray written; /* the objects that were saved, once for each batch */
+    SMT_ARRAY(SmtUndoMark) marks;
+    SmtUndoMark undo;       /* the mark to go back to, if its subtransaction is valid */
+    bool drops_on_rollback; /* rows that this transaction wrote have been read without a mark */
+    bool has_written;       /* this transaction has begun a write batch */
 } SmtLiveCache;
 
-/* Takes the writers' lock, which is held until the transaction ends. */
-void smt_lock_live(void);
+/*
+ * Takes the writers' lock until the transaction ends. It is exclusive if that is asked for, if a
+ * continuous query exists, or if events are published, since subscribers need them in commit order.
+ */
+void smt_lock_writers(bool exclusively);
 
-/* Registers the callbacks that handle rollbacks. Call this before writing to the log. */
+/* Registers the callbacks that handle commits and rollbacks. Call this before writing anything. */
 void smt_follow_transactions(void);
 
 /*
- * Records in watch_changes that the watch with this id has changed, so that every backend reads it
- * again. The id may be an SMT_ALL value. The caller must hold the writers' lock.
- */
-void smt_log_change(int64 id);
-
-/* Makes the other backends reload their objects after an untrack. Call it within a write batch. */
-void smt_log_untracking(void);
-
-/*
- * Returns the cache, with the watches that the active snapshot sees. The cache is in use until
- * smt_release_cache or a rollback, and using it again meanwhile is an error.
+ * Returns the cache, with the latest committed watches. The cache is in use until smt_release_cache
+ * or a rollback, and using it again meanwhile is an error.
  */
 SmtLiveCache *smt_use_cache(void);
 void smt_release_cache(void);
 
-/*
- * Loads the watches into the cache. Call this before taking the writers' lock, so that no other
- * writer has to wait while they are indexed.
- */
+/* Builds the cache if there is none. Call this before locking, so that no writer waits for that. */
 void smt_warm_cache(void);
 
 /*
- * Returns the engine for matching fences only, without taking the lock. The watches are brought up
+ * Returns the engine for matching fences only, without taking a lock. The watches are brought up
  * to date once per statement, whose start time the caller keeps in *statement.
  */
 SmtEngine *smt_refresh_fence_cache(TimestampTz *statement);
-
-/* Call this before changing the cached objects, so that a rollback drops them. */
-void smt_will_change_objects(void);
 
 #endif

@@ -17,6 +17,7 @@
 #include "core/base/map.h"
 #include "core/synopsis/stream.h"
 #include "pg/analysis/synopsis.h"
+#include "pg/common/shared.h"
 #include "pg/common/times.h"
 #include "pg/live/cache.h"
 #include "pg/types/trace.h"
@@ -55,7 +56,6 @@ enum {
 typedef struct {
     SmtTrack track;
     ItemPointerData tid; /* invalid if the object has no row */
-    bool is_own;         /* this transaction wrote the row */
     char object[FLEXIBLE_ARRAY_MEMBER];
 } TrackState;
 
@@ -163,7 +163,7 @@ Datum live_settings_change(PG_FUNCTION_ARGS)
 {
     if (!CALLED_AS_TRIGGER(fcinfo))
         elog(ERROR, "the function was not called by its own trigger");
-    smt_lock_live();
+    smt_lock_writers(true);
     CacheInvalidateRelcache(((TriggerData *)fcinfo->context)->tg_relation);
     return PointerGetDatum(NULL);
 }
@@ -217,8 +217,7 @@ static void read_state(SmtTable *table, TrackState *state)
     SmtHost host = smt_pg_host(CurrentMemoryContext);
     SmtTrace recent;
 
-    state->is_own = follow_hint(table, state->object);
-    if (!state->is_own) {
+    if (!follow_hint(table, state->object)) {
         smt_seek_name(table, "track_states_pkey", state->object);
         if (!smt_next_row(table, ForwardScanDirection))
             return;
@@ -271,7 +270,7 @@ static void write_state(SmtTable *table, TrackState *state, int64 max_gap)
     smt_set_column(table, COLUMN_TRIP_START,
                    TimestampTzGetDatum(smt_timestamp(state->track.trip_start)));
     smt_set_column(table, COLUMN_STATE, PointerGetDatum(smt_varlena(&bytes)));
-    state->tid = (state->is_own ? smt_rewrite_row : smt_write_row)(table, &state->tid);
+    state->tid = smt_write_row(table, &state->tid);
     if (!ItemPointerIsValid(&state->tid))
         ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
                 errmsg("a trigger on track_states must not skip a row"));
@@ -361,6 +360,9 @@ static void save_points(SmtTracks *tracks)
 
     smt_open_table(table, "live_critical_points", RowExclusiveLock);
 
+    /* Under the events' lock, no other writer gets a number between this batch's first and last. */
+    smt_lock(SMT_LOCK_EVENTS, ExclusiveLock);
+
     MemoryContext caller = MemoryContextSwitchTo(tracks->scratch);
     for (size_t i = 0; i < tracks->point_owners.count; i++) {
         tracks->last_seq = nextval_internal(sequence, false);
@@ -373,6 +375,7 @@ static void save_points(SmtTracks *tracks)
         write_row(tracks, table);
     }
     MemoryContextSwitchTo(caller);
+    smt_unlock(SMT_LOCK_EVENTS, ExclusiveLock);
 }
 
 static void save_kept(SmtTracks *tracks)

@@ -11,7 +11,7 @@
 
 typedef struct SmtTracks SmtTracks;
 
-/* Returns NULL while synopses are off. Needs the writers' lock and the latest snapshot. */
+/* Returns NULL while synopses are off. Needs the objects' locks and the latest snapshot. */
 SmtTracks *smt_open_tracks(SmtPostgis *postgis);
 
 void smt_add_to_track(SmtTracks *tracks, const char *object, const SmtFix *fix);

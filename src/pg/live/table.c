@@ -1,23 +1,88 @@
 #include "pg/live/table.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 
-Oid smt_relation(const char *name)
+#define MAX_COLUMNS 10
+
+/* A geometry or a trace, whose type has no fixed OID. */
+#define EXTENSION_TYPE InvalidOid
+
+typedef struct {
+    const char *name;
+    Oid type;
+} Column;
+
+/* clang-format off */
+static const struct {
+    const char *table;
+    Column columns[MAX_COLUMNS + 1];
+} layouts[] = {
+    {"positions", {{"object", TEXTOID}, {"at", TIMESTAMPTZOID}, {"location", EXTENSION_TYPE},
+        {"state", BYTEAOID}, {"version", INT8OID}}},
+    {"watch_changes", {{"number", INT8OID}, {"watch", INT8OID}, {"object", TEXTOID}}},
+    {"watches", {{"name", TEXTOID}, {"area", EXTENSION_TYPE}, {"radius", FLOAT8OID},
+        {"around", TEXTOID}, {"k", INT4OID}, {"counts", BOOLOID}, {"max_age", INTERVALOID},
+        {"id", INT8OID}}},
+    {"events", {{"seq", INT8OID}, {"at", TIMESTAMPTZOID}, {"object", TEXTOID}, {"watch", TEXTOID},
+        {"kind", TEXTOID}, {"location", EXTENSION_TYPE}, {"count", INT4OID}}},
+    {"fences", {{"name", TEXTOID}, {"area", EXTENSION_TYPE}, {"radius", FLOAT8OID},
+        {"margin", FLOAT8OID}, {"confirm", INT4OID}, {"crossing", BOOLOID}, {"dwell", INTERVALOID},
+        {"id", INT8OID}}},
+    {"live_clock", {{"only_row", BOOLOID}, {"at", TIMESTAMPTZOID}}},
+    {"synopsis_settings", {{"only_row", BOOLOID}, {"tolerance", FLOAT8OID},
+        {"stop_metres", FLOAT8OID}, {"min_duration", INTERVALOID}, {"slow_speed", FLOAT8OID},
+        {"max_gap", INTERVALOID}, {"turn_degrees", FLOAT8OID}, {"speed_change", FLOAT8OID},
+        {"max_speed", FLOAT8OID}, {"smoothing", INTERVALOID}}},
+    {"track_states", {{"object", TEXTOID}, {"trace", EXTENSION_TYPE},
+        {"trip_start", TIMESTAMPTZOID}, {"state", BYTEAOID}}},
+    {"live_critical_points", {{"seq", INT8OID}, {"object", TEXTOID}, {"at", TIMESTAMPTZOID},
+        {"location", EXTENSION_TYPE}, {"kind", TEXTOID}, {"speed", FLOAT8OID},
+        {"heading", FLOAT8OID}}},
+    {"live_synopsis_points", {{"object", TEXTOID}, {"trip_start", TIMESTAMPTZOID},
+        {"at", TIMESTAMPTZOID}, {"location", EXTENSION_TYPE}}},
+};
+/* clang-format on */
+
+static bool is_column(Form_pg_attribute attribute, const Column *expected)
 {
-    Oid relation = get_relname_relid(name, get_namespace_oid("smarttrace", false));
+    if (!expected->name)
+        return attribute->attisdropped;
+    return strcmp(NameStr(attribute->attname), expected->name) == 0 &&
+           (expected->type == EXTENSION_TYPE
+                ? attribute->attlen == -1 && attribute->atttypid >= FirstNormalObjectId
+                : attribute->atttypid == expected->type);
+}
 
-    if (!OidIsValid(relation))
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-                errmsg("relation \"smarttrace.%s\" does not exist", name));
-    return relation;
+static bool has_columns(TupleDesc attributes, const Column *expected)
+{
+    for (int i = 0; i < attributes->natts; i++) {
+        if (!is_column(TupleDescAttr(attributes, i), expected))
+            return false;
+        expected += expected->name != NULL;
+    }
+    return !expected->name;
+}
+
+void smt_check_layout(Relation table)
+{
+    const char *name = RelationGetRelationName(table);
+    size_t i = 0;
+
+    while (i < lengthof(layouts) && strcmp(layouts[i].table, name) != 0)
+        i++;
+    if (i == lengthof(layouts) || !has_columns(RelationGetDescr(table), layouts[i].columns) ||
+        table->rd_tableam != GetHeapamTableAmRoutine() || table->rd_rel->relrowsecurity)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("table \"smarttrace.%s\" is not as version %s of the library expects", name,
+                       SMT_VERSION),
+                errdetail("It has other columns, another access method, or row security."),
+                errhint(SMT_UPDATE_HINT));
 }
 
 static void clear_new_row(SmtTable *table)
@@ -29,6 +94,7 @@ static void clear_new_row(SmtTable *table)
 void smt_open_table(SmtTable *table, const char *name, LOCKMODE lock)
 {
     *table = (SmtTable){table_open(smt_relation(name), lock)};
+    smt_check_layout(table->relation);
     table->row = table_slot_create(table->relation, NULL);
     table->new_row = MakeSingleTupleTableSlot(RelationGetDescr(table->relation), &TTSOpsVirtual);
     clear_new_row(table);
@@ -44,6 +110,24 @@ static void end_scan(SmtTable *table)
     }
     table->scan = NULL;
     table->lookup = NULL;
+}
+
+void smt_use_snapshot(SmtTable *table, Snapshot snapshot)
+{
+    end_scan(table);
+    table->snapshot = snapshot;
+}
+
+void smt_renew_snapshot(SmtTable *table)
+{
+    end_scan(table);
+    PopActiveSnapshot();
+    smt_push_latest_snapshot();
+}
+
+static Snapshot snapshot_of(const SmtTable *table)
+{
+    return table->snapshot ? table->snapshot : GetActiveSnapshot();
 }
 
 void smt_close_table(SmtTable *table)
@@ -72,7 +156,7 @@ void smt_seek_all(SmtTable *table)
     MemoryContext caller = MemoryContextSwitchTo(table->row->tts_mcxt);
 
     end_scan(table);
-    table->scan = table_beginscan(table->relation, GetActiveSnapshot(), 0, NULL);
+    table->scan = table_beginscan(table->relation, snapshot_of(table), 0, NULL);
     MemoryContextSwitchTo(caller);
 }
 
@@ -83,7 +167,7 @@ static void scan_index(SmtTable *table, const char *index, ScanKey key)
     if (!table->lookup || strcmp(RelationGetRelationName(table->index), index) != 0) {
         end_scan(table);
         table->index = index_open(smt_relation(index), AccessShareLock);
-        table->lookup = begin_index_scan(table->relation, table->index, GetActiveSnapshot());
+        table->lookup = begin_index_scan(table->relation, table->index, snapshot_of(table));
     }
     index_rescan(table->lookup, key, 1, NULL, 0);
     MemoryContextSwitchTo(caller);
@@ -164,34 +248,17 @@ ItemPointerData smt_write_row(SmtTable *table, const ItemPointerData *tid)
     return written;
 }
 
-ItemPointerData smt_rewrite_row(SmtTable *table, const ItemPointerData *tid)
+TM_Result smt_lock_row(SmtTable *table, LockWaitPolicy policy)
 {
-    Relation relation = table->relation;
-    int at = 0;
+    ItemPointerData tid = table->row->tts_tid;
+    TM_FailureData failure;
+    TM_Result result = table_tuple_lock(table->relation, &tid, snapshot_of(table), table->row,
+                                        GetCurrentCommandId(true), LockTupleNoKeyExclusive, policy,
+                                        TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
 
-    MemoryContextSwitchTo(start_writing(table, tid));
-
-    ResultRelInfo *target = table->target;
-    while (at < target->ri_NumIndices && !target->ri_IndexRelationDescs[at]->rd_index->indisprimary)
-        at++;
-    if (at == target->ri_NumIndices || relation->rd_tableam != GetHeapamTableAmRoutine())
-        return smt_write_row(table, tid);
-
-    /*
-     * Marking the primary key's index as not ready makes the executor skip it, and its uniqueness
-     * check. If the update was not HOT, the index entry is then inserted here, unchecked.
-     */
-    IndexInfo *primary = target->ri_IndexRelationInfo[at];
-    primary->ii_ReadyForInserts = false;
-
-    ItemPointerData written = smt_write_row(table, tid);
-    primary->ii_ReadyForInserts = true;
-    if (ItemPointerIsValid(&written) &&
-        table_tuple_fetch_row_version(relation, &written, SnapshotAny, table->row) &&
-        !HeapTupleIsHeapOnly(ExecFetchSlotHeapTuple(table->row, false, NULL)))
-        index_insert(target->ri_IndexRelationDescs[at], &(Datum){smt_column(table, 0)},
-                     &(bool){false}, &written, relation, UNIQUE_CHECK_NO, false, primary);
-    return written;
+    if (result != TM_Ok && result != TM_Deleted && result != TM_WouldBlock)
+        elog(ERROR, "unexpected result %d of locking a row", (int)result);
+    return result;
 }
 
 void smt_delete_row(SmtTable *table, const ItemPointerData *tid)

@@ -1,6 +1,7 @@
 /*
- * Reads and writes the extension's tables without SQL, which would cost more than processing a fix.
- * No privilege is checked. Indexes and row triggers that users have added are honoured.
+ * Reads and writes the tables that every fix needs without SQL, which would cost more than
+ * processing the fix. No privilege is checked. Indexes and row triggers that users have added are
+ * honoured. A table is opened only if it has exactly the columns that this library was built for.
  */
 #ifndef SMT_TABLE_H
 #define SMT_TABLE_H
@@ -12,12 +13,15 @@
 #include "executor/executor.h"
 #include "utils/snapmgr.h"
 
+#include "pg/common/sql.h"
+
 /* An open table. Columns are addressed by position, counted from 0: see sql/parts/live. */
 typedef struct {
     Relation relation;
     TupleTableSlot *row;     /* the row that was read last */
     TupleTableSlot *new_row; /* the row that is written next */
 
+    Snapshot snapshot; /* NULL for the active one */
     TableScanDesc scan;
     Relation index;
     IndexScanDesc lookup;
@@ -26,8 +30,8 @@ typedef struct {
     EPQState recheck;
 } SmtTable;
 
-/* Returns the OID of one of the extension's tables, indexes or sequences. */
-Oid smt_relation(const char *name);
+/* Raises an error unless one of the extension's tables has the expected columns. */
+void smt_check_layout(Relation table);
 
 /* Pushes a snapshot that sees all that is committed, and all that this transaction has done. */
 void smt_push_latest_snapshot(void);
@@ -37,6 +41,12 @@ void smt_open_table(SmtTable *table, const char *name, LOCKMODE lock);
 
 /* Closes the table, and fires the AFTER triggers of its writes. A zeroed SmtTable is left alone. */
 void smt_close_table(SmtTable *table);
+
+/* Ends the table's scan. Later ones use this snapshot, or the active one if it is NULL. */
+void smt_use_snapshot(SmtTable *table, Snapshot snapshot);
+
+/* Ends the table's scan, and replaces the active snapshot with the latest. */
+void smt_renew_snapshot(SmtTable *table);
 
 /* Each smt_seek function starts a scan, whose rows smt_next_row then reads. */
 void smt_seek_all(SmtTable *table);
@@ -71,10 +81,10 @@ static inline void smt_set_column(SmtTable *table, int column, Datum value)
 ItemPointerData smt_write_row(SmtTable *table, const ItemPointerData *tid);
 
 /*
- * Updates a row without changing its primary key, which must be the first column. This skips the
- * uniqueness check, which would visit every version of the row that this transaction has written.
+ * Locks the row that was read last against other updates, and reads its latest version. Returns
+ * TM_Ok, TM_Deleted, or TM_WouldBlock if the policy is LockWaitSkip.
  */
-ItemPointerData smt_rewrite_row(SmtTable *table, const ItemPointerData *tid);
+TM_Result smt_lock_row(SmtTable *table, LockWaitPolicy policy);
 
 void smt_delete_row(SmtTable *table, const ItemPointerData *tid);
 

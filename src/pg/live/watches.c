@@ -8,11 +8,24 @@
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "commands/trigger.h"
+#include "replication/logicalworker.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
 
 #include "pg/live/events.h"
 
+static bool is_on(const TriggerData *trigger, const char *table)
+{
+    return RelationGetRelid(trigger->tg_relation) == smt_relation(table);
+}
+
+/*
+ * A new fence needs no lock, as no writer can have used it. Other changes to fences take the
+ * writers' lock as tracking does, before they lock a row, so that the two cannot deadlock.
+ */
 static TriggerData *lock_for_trigger(FunctionCallInfo fcinfo, bool is_for_row)
 {
     TriggerData *trigger = (TriggerData *)fcinfo->context;
@@ -20,14 +33,15 @@ static TriggerData *lock_for_trigger(FunctionCallInfo fcinfo, bool is_for_row)
     if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_BEFORE(trigger->tg_event) ||
         (bool)TRIGGER_FIRED_FOR_ROW(trigger->tg_event) != is_for_row)
         elog(ERROR, "the function was not called by its own trigger");
+    smt_check_layout(trigger->tg_relation);
     smt_follow_transactions();
-    smt_lock_live();
-    return trigger;
-}
 
-static bool is_on(const TriggerData *trigger, const char *table)
-{
-    return RelationGetRelid(trigger->tg_relation) == smt_relation(table);
+    /* Logical replication fires only the row triggers. */
+    bool is_fence = is_on(trigger, smt_fence_table.table);
+    if ((!is_for_row || IsLogicalWorker()) &&
+        !(is_fence && TRIGGER_FIRED_BY_INSERT(trigger->tg_event)))
+        smt_lock_writers(!is_fence);
+    return trigger;
 }
 
 /* The next ids of queries and of fences, in that order, as they were before a TRUNCATE. */
@@ -41,23 +55,28 @@ static Oid id_sequence(bool is_fence)
 static void log_removal_of_all(const TriggerData *trigger)
 {
     bool is_fence = is_on(trigger, smt_fence_table.table);
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "smarttrace removal", ALLOCSET_DEFAULT_SIZES);
     SmtTable table;
 
     next_ids[is_fence] = nextval_internal(id_sequence(is_fence), false);
     smt_push_latest_snapshot();
     smt_open_table(&table, RelationGetRelationName(trigger->tg_relation), AccessShareLock);
     smt_seek_all(&table);
-    while (smt_next_row(&table, ForwardScanDirection))
+    while (smt_next_row(&table, ForwardScanDirection)) {
+        MemoryContext caller = MemoryContextSwitchTo(scratch);
+
         smt_save_removal(smt_column(&table, SMT_WATCH_NAME));
+        MemoryContextSwitchTo(caller);
+        MemoryContextReset(scratch);
+    }
+    MemoryContextDelete(scratch);
     smt_close_table(&table);
     PopActiveSnapshot();
     smt_log_change(SMT_ALL_WATCHES);
 }
 
-/*
- * The BEFORE STATEMENT trigger on watches, fences and positions. It takes the writers' lock before
- * the statement locks any row, or two writers could deadlock.
- */
+/* The BEFORE STATEMENT trigger on watches, fences and positions. */
 PG_FUNCTION_INFO_V1(live_before_statement);
 Datum live_before_statement(PG_FUNCTION_ARGS)
 {
@@ -89,20 +108,29 @@ Datum live_after_truncate(PG_FUNCTION_ARGS)
     return PointerGetDatum(NULL);
 }
 
+/* This runs after the row is inserted, so that of two rivals at least one sees the other. */
 static void check_name_is_free(const SmtWatchTable *others, const char *name)
 {
+    SnapshotData dirty;
     SmtTable table;
 
-    smt_push_latest_snapshot();
+    InitDirtySnapshot(dirty);
     smt_open_table(&table, others->table, AccessShareLock);
-    smt_seek_name(&table, others->names, name);
-    if (smt_next_row(&table, ForwardScanDirection))
-        ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-                errmsg("%s \"%s\" already exists", others == &smt_fence_table ? "fence" : "query",
-                       name),
-                errhint("Fences and continuous queries share one set of names."));
+    for (;;) {
+        smt_use_snapshot(&table, &dirty);
+        smt_seek_name(&table, others->names, name);
+        if (!smt_next_row(&table, ForwardScanDirection))
+            break;
+
+        TransactionId rival = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+        if (!TransactionIdIsValid(rival))
+            ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+                    errmsg("%s \"%s\" already exists",
+                           others == &smt_fence_table ? "fence" : "query", name),
+                    errhint("Fences and continuous queries share one set of names."));
+        XactLockTableWait(rival, NULL, NULL, XLTW_None);
+    }
     smt_close_table(&table);
-    PopActiveSnapshot();
 }
 
 static void watch_error_context(void *row)
@@ -111,7 +139,11 @@ static void watch_error_context(void *row)
         errcontext("watch \"%s\"", TextDatumGetCString(smt_column(row, SMT_WATCH_NAME)));
 }
 
-static SmtWatchRow check_row(FunctionCallInfo fcinfo, TupleTableSlot *row, bool is_fence)
+/*
+ * An area that was stored before keeps its meaning, even if it would be refused as ambiguous now.
+ */
+static SmtWatchRow check_row(FunctionCallInfo fcinfo, TupleTableSlot *row, bool is_fence,
+                             bool has_new_area)
 {
     SmtPostgis *postgis = smt_call_site(fcinfo, sizeof *postgis);
     SmtTable table = {.row = row};
@@ -123,6 +155,8 @@ static SmtWatchRow check_row(FunctionCallInfo fcinfo, TupleTableSlot *row, bool 
     error_context_stack = &context;
 
     SmtWatchRow watch = smt_read_watch(postgis, &table, is_fence, true);
+    if (has_new_area && watch.shape && !IsLogicalWorker() && !smt_is_restoring())
+        smt_check_unambiguous(postgis, smt_column(&table, SMT_WATCH_AREA));
     error_context_stack = context.previous;
     return watch;
 }
@@ -139,10 +173,14 @@ Datum live_before_row(PG_FUNCTION_ARGS)
 
     int64 id = DatumGetInt64(smt_column(&first, SMT_WATCH_ID));
     if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event)) {
-        check_name_is_free(is_fence ? &smt_query_table : &smt_fence_table,
-                           check_row(fcinfo, first.row, is_fence).name);
+        check_row(fcinfo, first.row, is_fence, true);
     } else if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event)) {
-        SmtWatchRow changed = check_row(fcinfo, trigger->tg_newslot, is_fence);
+        SmtTable second = {.row = trigger->tg_newslot};
+        bool keeps_area = smt_has_column(&first, SMT_WATCH_AREA) &&
+                          smt_has_column(&second, SMT_WATCH_AREA) &&
+                          datum_image_eq(smt_column(&first, SMT_WATCH_AREA),
+                                         smt_column(&second, SMT_WATCH_AREA), false, -1);
+        SmtWatchRow changed = check_row(fcinfo, second.row, is_fence, !keeps_area);
 
         if (!is_fence || changed.id != id ||
             strcmp(changed.name, TextDatumGetCString(smt_column(&first, SMT_WATCH_NAME))) != 0)
@@ -155,20 +193,35 @@ Datum live_before_row(PG_FUNCTION_ARGS)
                                                                       : trigger->tg_trigtuple);
 }
 
-/*
- * The AFTER DELETE trigger, which writes a watch's "remove" event. If that came before the delete,
- * a user's trigger on events could still track an object into the watch.
- */
-PG_FUNCTION_INFO_V1(live_after_delete);
-Datum live_after_delete(PG_FUNCTION_ARGS)
+/* Returns the name of the watch for which a row trigger has fired. */
+static Datum name_in_trigger(FunctionCallInfo fcinfo)
 {
     TriggerData *trigger = (TriggerData *)fcinfo->context;
 
     if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
         !(is_on(trigger, smt_fence_table.table) || is_on(trigger, smt_query_table.table)))
         elog(ERROR, "the function was not called by its own trigger");
-    smt_lock_live();
-    smt_save_removal(smt_column(&(SmtTable){.row = trigger->tg_trigslot}, SMT_WATCH_NAME));
+    return smt_column(&(SmtTable){.row = trigger->tg_trigslot}, SMT_WATCH_NAME);
+}
+
+PG_FUNCTION_INFO_V1(live_after_insert);
+Datum live_after_insert(PG_FUNCTION_ARGS)
+{
+    const char *name = TextDatumGetCString(name_in_trigger(fcinfo));
+    bool is_fence = is_on((TriggerData *)fcinfo->context, smt_fence_table.table);
+
+    check_name_is_free(is_fence ? &smt_query_table : &smt_fence_table, name);
+    return PointerGetDatum(NULL);
+}
+
+/*
+ * The AFTER DELETE trigger. If a watch's "remove" event came before the delete, a user's trigger on
+ * events could still track an object into the watch.
+ */
+PG_FUNCTION_INFO_V1(live_after_delete);
+Datum live_after_delete(PG_FUNCTION_ARGS)
+{
+    smt_save_removal(name_in_trigger(fcinfo));
     return PointerGetDatum(NULL);
 }
 
@@ -177,11 +230,8 @@ Datum live_start_watch(PG_FUNCTION_ARGS)
 {
     SmtWriteBatch batch;
 
-    smt_begin_write_batch(&batch);
-
-    SmtWatch *watch = smt_find_watch(&batch.cache->engine, PG_GETARG_INT64(0));
-    if (watch && watch->query)
-        smt_check(&batch.cache->host, smt_start_query(&batch.cache->engine, watch, batch.now));
+    smt_begin_write_batch(&batch, NULL, 0, false);
+    smt_start_watch(&batch, PG_GETARG_INT64(0));
     smt_end_write_batch(&batch);
     PG_RETURN_VOID();
 }
@@ -220,7 +270,7 @@ static void find_fences(FunctionCallInfo fcinfo, FenceMatches *matches)
     SmtEngine *engine = smt_refresh_fence_cache(&matches->statement);
     smt_check(engine->host, smt_match_fences(engine, &fix));
     for (size_t i = 0; i < engine->found.count; i++) {
-        const char *name = ((const SmtWatch *)engine->found.items[i])->name;
+        const char *name = smt_watch_name(engine->found.items[i]);
 
         smt_put_bytes(&matches->names, name, strlen(name) + 1);
     }

@@ -35,6 +35,7 @@ typedef struct {
     int count_only;
     int declined;
     int timed_out;
+    int offline;
 } SmtProfile;
 
 /* These return markup for a number of riders, a number who join or leave, and a stretch's name. */

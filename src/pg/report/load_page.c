@@ -46,6 +46,7 @@ static void read_stretch(SmtProfile *profile, SmtStretch *stretch, Datum row, Tu
     bool nulls[SMT_STRETCH_COLUMNS];
     SmtLinestrings line = {0};
 
+    nulls[SMT_STRETCH_TURNOUT] = true;
     heap_deform_tuple(&tuple, columns, values, nulls);
     if (!nulls[SMT_STRETCH_GEOM] && !nulls[SMT_STRETCH_FROM_METRES] &&
         !nulls[SMT_STRETCH_TO_METRES])
@@ -67,6 +68,13 @@ static void read_stretch(SmtProfile *profile, SmtStretch *stretch, Datum row, Tu
     profile->declined = count_at(values, nulls, SMT_STRETCH_DECLINED, 0);
     profile->timed_out = count_at(values, nulls, SMT_STRETCH_TIMED_OUT, 0);
     profile->min_group = count_at(values, nulls, SMT_STRETCH_MIN_GROUP, 0);
+
+    /* The turnout is a share of the usual crowd, which gives the number that was not online. */
+    double turnout = nulls[SMT_STRETCH_TURNOUT] ? 0 : DatumGetFloat8(values[SMT_STRETCH_TURNOUT]);
+    double asked =
+        (double)profile->answered + profile->count_only + profile->declined + profile->timed_out;
+    profile->offline =
+        turnout > 0 ? (int)fmin(fmax(round(profile->answered / turnout) - asked, 0), 1e9) : 0;
 }
 
 static void check_order(const SmtProfile *profile)
@@ -90,8 +98,8 @@ static SmtProfile read_profile(ArrayType *array)
     SmtPostgis postgis = {0};
     Datum *rows;
 
-    if (columns->natts != SMT_STRETCH_COLUMNS)
-        elog(ERROR, "the type route_stretch has been altered");
+    if (columns->natts < SMT_STRETCH_TURNOUT || columns->natts > SMT_STRETCH_COLUMNS)
+        elog(ERROR, "the type stretch_load has been altered");
     if (count < 1 || count > SMT_MAX_STRETCHES)
         ereport(
             ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -239,11 +247,13 @@ static const char *responses_html(const SmtProfile *profile)
     put_response_share(bar, "counts-only", profile->count_only);
     put_response_share(bar, "no", profile->declined);
     put_response_share(bar, "late", profile->timed_out);
+    put_response_share(bar, "few", profile->offline);
     return fragment("responses", SMT_SLOTS(SMT_MARKUP("bar", bar->data),
                                            SMT_INTEGER("answered", profile->answered),
                                            SMT_INTEGER("count_only", profile->count_only),
                                            SMT_INTEGER("declined", profile->declined),
-                                           SMT_INTEGER("timed_out", profile->timed_out)));
+                                           SMT_INTEGER("timed_out", profile->timed_out),
+                                           SMT_INTEGER("offline", profile->offline)));
 }
 
 static const char *rows_html(const SmtProfile *profile)
@@ -265,11 +275,13 @@ static const char *rows_html(const SmtProfile *profile)
 
 static const char *body_html(const SmtProfile *profile, const char *question)
 {
+    if (profile->answered == 0)
+        return fragment("no_answers", SMT_SLOTS(SMT_MARKUP("question", question),
+                                                SMT_MARKUP("responses", responses_html(profile))));
+
     double metres =
         profile->stretches[profile->count - 1].to_metres - profile->stretches->from_metres;
-    const char *max_riders = profile->answered > 0
-                                 ? smt_riders_html(profile, profile->busiest->riders)
-                                 : fragment("no_answers", NULL);
+    const char *max_riders = smt_riders_html(profile, profile->busiest->riders);
     const char *date = psprintf("%.10s", timestamptz_to_str(GetCurrentTransactionStartTimestamp()));
     const char *grey_label = fragment("grey_is_empty", NULL);
     const char *withheld_note = "";

@@ -3,7 +3,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "access/tableam.h"
+#include "access/xlog.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
@@ -11,11 +11,12 @@
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_shdepend.h"
+#include "catalog/pg_type.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/extension.h"
-#include "executor/tuptable.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
@@ -24,6 +25,8 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "pg/common/sql.h"
+
 enum {
     COLUMN_KIND,
     COLUMN_CROWD,
@@ -31,48 +34,64 @@ enum {
     COLUMN_SETTINGS
 };
 
-/* Opens worker_store only if it belongs to the extension, as anybody could create such a table. */
-static Relation open_store(void)
+/* Anybody could create a table of that name, so it must belong to the extension. */
+static bool has_table(const char *name)
 {
     Oid extension = get_extension_oid("smarttrace", true);
-    Oid table = get_relname_relid("worker_store", get_namespace_oid("smarttrace", true));
+    Oid table = get_relname_relid(name, get_namespace_oid("smarttrace", true));
 
-    if (!OidIsValid(extension) || getExtensionOfObject(RelationRelationId, table) != extension)
-        return NULL;
-    return try_table_open(table, AccessShareLock);
+    return OidIsValid(extension) && getExtensionOfObject(RelationRelationId, table) == extension;
 }
 
-static SmtWorkerConfig *read_config(TupleTableSlot *row)
+static SmtWorkerConfig *read_config(const SmtRows *rows, int row)
 {
     SmtWorkerConfig *config = palloc0(sizeof *config);
 
-    slot_getallattrs(row);
     config->key.database = MyDatabaseId;
-    strlcpy(config->key.kind, TextDatumGetCString(row->tts_values[COLUMN_KIND]), SMT_KIND_SIZE);
-    config->key.server = *DatumGetName(row->tts_values[COLUMN_CROWD]);
-    config->role = *DatumGetName(row->tts_values[COLUMN_ROLE]);
-    config->settings = DatumGetJsonbPCopy(row->tts_values[COLUMN_SETTINGS]);
+    strlcpy(config->key.kind, TextDatumGetCString(smt_cell(rows, row, COLUMN_KIND)), SMT_KIND_SIZE);
+    config->key.server = *DatumGetName(smt_cell(rows, row, COLUMN_CROWD));
+    config->role = *DatumGetName(smt_cell(rows, row, COLUMN_ROLE));
+    config->settings = DatumGetJsonbPCopy(smt_cell(rows, row, COLUMN_SETTINGS));
     return config;
 }
 
-List *smt_read_worker_configs(void)
+static List *read_configs(const char *statement, const SmtParameter *parameters)
 {
-    Relation store = open_store();
     List *configs = NIL;
 
-    if (!store)
-        return NIL;
     PushActiveSnapshot(GetLatestSnapshot());
 
-    TableScanDesc scan = table_beginscan(store, GetActiveSnapshot(), 0, NULL);
-    TupleTableSlot *row = table_slot_create(store, NULL);
-    while (table_scan_getnextslot(scan, ForwardScanDirection, row))
-        configs = lappend(configs, read_config(row));
-    ExecDropSingleTupleTableSlot(row);
-    table_endscan(scan);
+    SmtRows rows = smt_sql(statement, true, parameters);
+    for (int row = 0; row < rows.count; row++)
+        configs = lappend(configs, read_config(&rows, row));
     PopActiveSnapshot();
-    table_close(store, AccessShareLock);
     return configs;
+}
+
+#define SELECT_CONFIGS "SELECT kind, crowd, role, settings FROM worker_store"
+
+#define THIS_DATABASE                                                                              \
+    SMT_PARAMETERS({INT8OID, Int64GetDatum((int64)GetSystemIdentifier())},                         \
+                   {OIDOID, ObjectIdGetDatum(MyDatabaseId)})
+
+List *smt_read_worker_configs(void)
+{
+    return has_table("worker_store") ? read_configs(SELECT_CONFIGS, NULL) : NIL;
+}
+
+List *smt_read_home_configs(void)
+{
+    if (!has_table("worker_home") ||
+        !ConditionalLockRelationOid(smt_relation("worker_store"), AccessShareLock) ||
+        !ConditionalLockRelationOid(smt_relation("worker_home"), AccessShareLock))
+        return NIL;
+    return read_configs(SELECT_CONFIGS ", worker_home WHERE (system, database) = ($1, $2)",
+                        THIS_DATABASE);
+}
+
+void smt_make_home(void)
+{
+    smt_sql("INSERT INTO worker_home VALUES ($1, $2) ON CONFLICT DO NOTHING", false, THIS_DATABASE);
 }
 
 static JsonbValue *find_setting(const SmtWorkerConfig *config, const char *name)

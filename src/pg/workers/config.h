@@ -21,6 +21,13 @@ typedef struct {
  */
 List *smt_read_worker_configs(void);
 
+/*
+ * The first marks this database as the workers' home, unlike its copies and restored dumps. The
+ * second returns their configurations only there, and never waits.
+ */
+void smt_make_home(void);
+List *smt_read_home_configs(void);
+
 /* Raises an error unless the setting is a positive integer. */
 int smt_config_number(const SmtWorkerConfig *config, const char *name);
 

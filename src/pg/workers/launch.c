@@ -15,6 +15,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "pg/common/backend.h"
 #include "pg/common/wait.h"
 #include "pg/workers/worker.h"
 
@@ -31,6 +32,8 @@ static const SmtWorkerKind *const kinds[] = {&smt_search_worker, &smt_tracking_w
 
 /* The SmtWorkerConfig of each worker to start at commit, in the transaction's memory. */
 static List *due_at_commit;
+
+static bool is_preloaded;
 
 static BackgroundWorker describe_process(const char *type, const char *function)
 {
@@ -89,6 +92,8 @@ void smt_worker_main(Datum argument)
      * set.
      */
     SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
+    SetConfigOption("log_lock_waits", "on", PGC_SUSET, PGC_S_OVERRIDE);
+    SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
     if (smt_claim_slot(&worker.key))
         smt_run_worker(&worker);
 }
@@ -104,28 +109,11 @@ Datum worker_check(PG_FUNCTION_ARGS)
     PG_RETURN_VOID();
 }
 
-/* Workers start at commit, as one that started sooner would not see what the transaction wrote. */
-static void launch_at_commit(XactEvent event, void *argument)
+/* Arranges for workers to start at commit. Returns how many are not running. */
+static int launch_after_commit(List *(*read_configs)(void))
 {
-    List *configs = due_at_commit;
-    ListCell *cell;
-
-    if (event == XACT_EVENT_PRE_PREPARE && configs != NIL)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("cannot PREPARE a transaction that starts workers"));
-    if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT)
-        return;
-    due_at_commit = NIL;
-    foreach (cell, event == XACT_EVENT_COMMIT ? configs : NIL)
-        launch_worker(&((SmtWorkerConfig *)lfirst(cell))->key);
-}
-
-/* Arranges for this database's workers to start at commit. Returns how many are not running. */
-static int launch_after_commit(void)
-{
-    static bool is_registered;
     MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-    List *configs = smt_read_worker_configs();
+    List *configs = read_configs();
     ListCell *cell;
     int missing = 0;
 
@@ -136,18 +124,51 @@ static int launch_after_commit(void)
     foreach (cell, configs)
         missing += !smt_signal_worker(&((SmtWorkerConfig *)lfirst(cell))->key);
     MemoryContextSwitchTo(caller);
-    if (!is_registered)
-        RegisterXactCallback(launch_at_commit, NULL);
-    is_registered = true;
     due_at_commit = configs;
     return missing;
+}
+
+/*
+ * Without preloading, nothing of ours runs when the server starts. So each session looks once,
+ * after it has loaded the library, for workers that should be running.
+ */
+static void look_for_stopped_workers(void)
+{
+    static bool has_looked;
+
+    if (has_looked || MyBackendType != B_BACKEND || !IsNormalProcessingMode() ||
+        !OidIsValid(MyDatabaseId) || IsBinaryUpgrade || RecoveryInProgress())
+        return;
+    has_looked = true;
+    if (due_at_commit == NIL && !smt_is_restoring())
+        launch_after_commit(smt_read_home_configs);
+}
+
+/* Workers start at commit, as one that started sooner would not see what the transaction wrote. */
+static void launch_at_commit(XactEvent event, void *argument)
+{
+    List *configs = due_at_commit;
+    ListCell *cell;
+
+    if (event == XACT_EVENT_PRE_COMMIT && !is_preloaded)
+        look_for_stopped_workers();
+    if (event == XACT_EVENT_PRE_PREPARE && configs != NIL)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot PREPARE a transaction that starts workers"));
+    if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT)
+        return;
+    due_at_commit = NIL;
+    foreach (cell, event == XACT_EVENT_COMMIT ? configs : NIL)
+        launch_worker(&((SmtWorkerConfig *)lfirst(cell))->key);
 }
 
 PG_FUNCTION_INFO_V1(start_workers);
 Datum start_workers(PG_FUNCTION_ARGS)
 {
     PreventCommandDuringRecovery("start_workers()");
-    PG_RETURN_INT32(launch_after_commit());
+    if (!XactReadOnly)
+        smt_make_home();
+    PG_RETURN_INT32(launch_after_commit(smt_read_worker_configs));
 }
 
 /*
@@ -160,7 +181,7 @@ void smt_starter_main(Datum database)
     BackgroundWorkerUnblockSignals();
     BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
     StartTransactionCommand();
-    launch_after_commit();
+    launch_after_commit(smt_read_worker_configs);
     CommitTransactionCommand();
 }
 
@@ -226,6 +247,8 @@ void smt_register_launcher(void)
     BackgroundWorker process = describe_process("launcher", "smt_launcher_main");
 
     process.bgw_restart_time = LAUNCHER_RESTART_SECONDS;
-    if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
+    is_preloaded = process_shared_preload_libraries_in_progress;
+    RegisterXactCallback(launch_at_commit, NULL);
+    if (is_preloaded && !IsBinaryUpgrade)
         RegisterBackgroundWorker(&process);
 }

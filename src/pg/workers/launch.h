@@ -5,8 +5,8 @@
 #include "pg/compat.h"
 
 /*
- * Registers the launcher, which starts every database's workers with the server. _PG_init calls
- * this, and it does nothing unless the library is being preloaded.
+ * Registers the launcher, which starts every database's workers with the server, if the library is
+ * being preloaded. Otherwise this session will start its database's. _PG_init calls this.
  */
 void smt_register_launcher(void);
 

@@ -4,6 +4,7 @@
  */
 #include "pg/workers/worker.h"
 
+#include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
@@ -13,9 +14,9 @@
 #include "core/wire/topic.h"
 #include "pg/common/backend.h"
 #include "pg/common/geometry.h"
+#include "pg/common/sql.h"
 #include "pg/common/times.h"
 #include "pg/common/wait.h"
-#include "pg/live/events.h"
 
 /* This many events are published at a time, so at most this many are sent twice after a failure. */
 #define BACKLOG_SIZE 1000
@@ -23,10 +24,23 @@
 /* New events are polled for, because a background worker cannot LISTEN. */
 #define POLL_MS 50
 
-/* These are the columns of event_cursors. */
+static const char next_events[] =
+    "SELECT e.seq, e.at, e.object, e.watch, e.kind, e.location, e.count, c.seq, "
+    "e.count IS NOT NULL "
+    "FROM _events_of_cursor($1, " CppAsString2(
+        BACKLOG_SIZE) ") AS e "
+                      "JOIN event_cursors AS c ON c.name = $1 ORDER BY e.seq";
+
 enum {
-    COLUMN_NAME,
-    COLUMN_SEQ
+    COLUMN_SEQ,
+    COLUMN_AT,
+    COLUMN_OBJECT,
+    COLUMN_WATCH,
+    COLUMN_KIND,
+    COLUMN_LOCATION,
+    COLUMN_COUNT,
+    COLUMN_CURSOR,
+    COLUMN_HAS_COUNT
 };
 
 /* An event as it is published. Its strings are in UTF-8. */
@@ -42,16 +56,6 @@ typedef struct {
     int64 seq;    /* the cursor's position when the events were read */
     List *events; /* EventMessage */
 } Backlog;
-
-static int64 open_cursor(SmtTable *cursors, const char *name, LOCKMODE lock)
-{
-    smt_open_table(cursors, "event_cursors", lock);
-    smt_seek_name(cursors, "event_cursors_pkey", name);
-    if (!smt_next_row(cursors, ForwardScanDirection))
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-                errmsg("cursor \"%s\" does not exist", name));
-    return DatumGetInt64(smt_column(cursors, COLUMN_SEQ));
-}
 
 /* Appends a string member to the JSON, and returns the string in UTF-8. */
 static const char *put_text(SmtBuffer *json, const char *key, Datum value)
@@ -77,24 +81,24 @@ static void put_location(SmtBuffer *json, SmtPostgis *postgis, Datum location)
     smt_put_decimal(json, fix.lat, 7);
 }
 
-static EventMessage *format_event(const SmtTable *events, SmtPostgis *postgis)
+static EventMessage *format_event(const SmtRows *events, int row, SmtPostgis *postgis)
 {
     SmtHost host = smt_pg_host(CurrentMemoryContext);
     SmtBuffer json = {.host = &host};
     EventMessage *event = palloc0(sizeof *event);
 
-    event->seq = DatumGetInt64(smt_column(events, SMT_EVENT_SEQ));
+    event->seq = DatumGetInt64(smt_cell(events, row, COLUMN_SEQ));
     smt_put_format(&json, "{\"seq\":%lld,\"at\":\"", (long long)event->seq);
-    smt_put_time(&json, smt_fix_time(DatumGetTimestampTz(smt_column(events, SMT_EVENT_AT))));
+    smt_put_time(&json, smt_fix_time(DatumGetTimestampTz(smt_cell(events, row, COLUMN_AT))));
     smt_put_string(&json, "\"");
-    event->watch = put_text(&json, "watch", smt_column(events, SMT_EVENT_WATCH));
-    put_text(&json, "kind", smt_column(events, SMT_EVENT_KIND));
-    if (smt_has_column(events, SMT_EVENT_OBJECT))
-        event->object = put_text(&json, "object", smt_column(events, SMT_EVENT_OBJECT));
-    if (smt_has_column(events, SMT_EVENT_LOCATION))
-        put_location(&json, postgis, smt_column(events, SMT_EVENT_LOCATION));
-    if (smt_has_column(events, SMT_EVENT_COUNT))
-        smt_put_format(&json, ",\"count\":%d", DatumGetInt32(smt_column(events, SMT_EVENT_COUNT)));
+    event->watch = put_text(&json, "watch", smt_cell(events, row, COLUMN_WATCH));
+    put_text(&json, "kind", smt_cell(events, row, COLUMN_KIND));
+    if (smt_cell(events, row, COLUMN_OBJECT))
+        event->object = put_text(&json, "object", smt_cell(events, row, COLUMN_OBJECT));
+    if (smt_cell(events, row, COLUMN_LOCATION))
+        put_location(&json, postgis, smt_cell(events, row, COLUMN_LOCATION));
+    if (DatumGetBool(smt_cell(events, row, COLUMN_HAS_COUNT)))
+        smt_put_format(&json, ",\"count\":%d", DatumGetInt32(smt_cell(events, row, COLUMN_COUNT)));
     smt_put_bytes(&json, "}", sizeof "}");
     event->json = (const char *)json.data;
     return event;
@@ -105,23 +109,16 @@ static void read_events(SmtWorker *worker, void *argument)
 {
     Backlog *backlog = argument;
     SmtPostgis postgis = {0};
-    SmtTable table;
+    SmtRows events =
+        smt_sql(next_events, true, SMT_PARAMETERS({TEXTOID, CStringGetTextDatum(backlog->cursor)}));
 
-    smt_push_latest_snapshot();
-    backlog->seq = open_cursor(&table, backlog->cursor, AccessShareLock);
-    smt_close_table(&table);
-    smt_check_not_pruned(backlog->seq);
-
-    smt_open_table(&table, "events", AccessShareLock);
-    smt_find_postgis(&postgis,
-                     TupleDescAttr(RelationGetDescr(table.relation), SMT_EVENT_LOCATION)->atttypid,
+    if (events.count == 0)
+        return;
+    backlog->seq = DatumGetInt64(smt_cell(&events, 0, COLUMN_CURSOR));
+    smt_find_postgis(&postgis, TupleDescAttr(events.columns, COLUMN_LOCATION)->atttypid,
                      CurrentMemoryContext);
-    smt_seek_number(&table, "events_pkey", BTGreaterStrategyNumber, backlog->seq);
-    while (list_length(backlog->events) < BACKLOG_SIZE &&
-           smt_next_row(&table, ForwardScanDirection))
-        backlog->events = lappend(backlog->events, format_event(&table, &postgis));
-    smt_close_table(&table);
-    PopActiveSnapshot();
+    for (int row = 0; row < events.count; row++)
+        backlog->events = lappend(backlog->events, format_event(&events, row, &postgis));
 }
 
 /* Moves the cursor past the backlog's events, unless somebody else has moved the cursor. */
@@ -129,18 +126,14 @@ static void advance_cursor(SmtWorker *worker, void *argument)
 {
     const Backlog *backlog = argument;
     const EventMessage *last = llast(backlog->events);
-    SmtTable cursors;
 
-    smt_push_latest_snapshot();
-    if (open_cursor(&cursors, backlog->cursor, RowExclusiveLock) == backlog->seq) {
-        ItemPointerData row = cursors.row->tts_tid;
-
-        smt_set_column(&cursors, COLUMN_NAME, CStringGetTextDatum(backlog->cursor));
-        smt_set_column(&cursors, COLUMN_SEQ, Int64GetDatum(last->seq));
-        smt_write_row(&cursors, &row);
-    }
-    smt_close_table(&cursors);
-    PopActiveSnapshot();
+    smt_sql(
+        "SELECT _events_advance_cursor(name, $3) "
+        "FROM (SELECT name FROM event_cursors WHERE name = $1 AND seq = $2 FOR UPDATE) AS unmoved",
+        false,
+        SMT_PARAMETERS({TEXTOID, CStringGetTextDatum(backlog->cursor)},
+                       {INT8OID, Int64GetDatum(backlog->seq)},
+                       {INT8OID, Int64GetDatum(last->seq)}));
 }
 
 static void read_config(SmtWorker *worker)

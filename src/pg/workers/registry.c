@@ -4,12 +4,14 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "storage/spin.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
+
+#include "pg/common/shared.h"
 
 /*
  * This cap is smarttrace's own, not PostgreSQL's, and counts the workers of all databases. It keeps
@@ -49,17 +51,8 @@ static Slot *own_slot;
 
 static void attach(void)
 {
-    bool found;
-
-    if (registry)
-        return;
-    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    registry = ShmemInitStruct("smarttrace workers", sizeof *registry, &found);
-    if (!found) {
-        memset(registry, 0, sizeof *registry);
-        SpinLockInit(&registry->lock);
-    }
-    LWLockRelease(AddinShmemInitLock);
+    if (!registry)
+        registry = smt_shared_memory("smarttrace workers", sizeof *registry);
 }
 
 /*
@@ -139,6 +132,11 @@ void smt_force_release_slot(void)
 
 static void release_at_exit(int code, Datum argument)
 {
+    if (own_slot) {
+        smt_record_error("the worker was stopped");
+        ereport(LOG, errmsg("the %s worker of server \"%s\" has stopped", own_slot->key.kind,
+                            NameStr(own_slot->key.server)));
+    }
     release_slot(true);
 }
 
@@ -207,10 +205,12 @@ bool smt_record_error(const char *message)
 
 static void add_row(const ReturnSetInfo *result, const Slot *slot)
 {
-    static const char *const states[] = {"stopped", "connecting", "running", "retrying"};
+    static const char *const states[] = {"stopped", "connecting", "running", "retrying", "blocked"};
+    const PGPROC *process = slot->state == SMT_WORKER_RUNNING ? BackendPidGetProc(slot->pid) : NULL;
+    SmtWorkerState state = process && process->waitLock ? SMT_WORKER_BLOCKED : slot->state;
     Datum values[] = {CStringGetTextDatum(slot->key.kind),
                       CStringGetTextDatum(NameStr(slot->key.server)),
-                      CStringGetTextDatum(states[slot->state]),
+                      CStringGetTextDatum(states[state]),
                       Int32GetDatum(slot->pid),
                       TimestampTzGetDatum(slot->started_at),
                       Int64GetDatum(slot->counters[SMT_COUNT_HANDLED]),

@@ -20,7 +20,8 @@ typedef enum {
     SMT_WORKER_STOPPED,
     SMT_WORKER_CONNECTING,
     SMT_WORKER_RUNNING,
-    SMT_WORKER_RETRYING
+    SMT_WORKER_RETRYING,
+    SMT_WORKER_BLOCKED
 } SmtWorkerState;
 
 typedef enum {

@@ -98,6 +98,32 @@ bool smt_try_job(SmtWorker *worker, void (*job)(SmtWorker *worker, void *argumen
     return succeeded;
 }
 
+bool smt_run_job_unless_locked(SmtWorker *worker, void (*job)(SmtWorker *worker, void *argument),
+                               void *argument)
+{
+    MemoryContext memory = CurrentMemoryContext;
+    volatile bool succeeded = false;
+
+    PG_TRY();
+    {
+        smt_run_job(worker, job, argument);
+        succeeded = true;
+    }
+    PG_CATCH();
+    {
+        if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE &&
+            geterrcode() != ERRCODE_T_R_DEADLOCK_DETECTED)
+            PG_RE_THROW();
+        HOLD_INTERRUPTS();
+        AbortOutOfAnyTransaction();
+        FlushErrorState();
+        MemoryContextSwitchTo(memory);
+        RESUME_INTERRUPTS();
+    }
+    PG_END_TRY();
+    return succeeded;
+}
+
 /*
  * Exits if a command is dropping, renaming or copying the database, since that command holds the
  * database's lock and waits for all sessions to end. A new worker is started first. It blocks on

@@ -76,6 +76,12 @@ void smt_run_job(SmtWorker *worker, void (*job)(SmtWorker *worker, void *argumen
 /* Runs a job as smt_run_job does. If the job raises an error, records it and returns false. */
 bool smt_try_job(SmtWorker *worker, void (*job)(SmtWorker *worker, void *argument), void *argument);
 
+/*
+ * Runs a job as smt_run_job does. Returns false, and records nothing, if it could not get a lock.
+ */
+bool smt_run_job_unless_locked(SmtWorker *worker, void (*job)(SmtWorker *worker, void *argument),
+                               void *argument);
+
 /* Each kind of worker is defined in a file of its own. */
 extern const SmtWorkerKind smt_search_worker;
 extern const SmtWorkerKind smt_tracking_worker;

@@ -9,6 +9,7 @@ import { callWorker } from "./worker";
 const MAIN_SETTINGS = new Map([
   ["answers", "What it answers"],
   ["retrieve", "Share matched parts"],
+  ["load", "Say where it rides along a route"],
   ["trip-ends", "Hide trip ends"],
   ["daily-searches", "Searches a day"],
   ["keep-days", "Days to keep"],

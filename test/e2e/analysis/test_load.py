@@ -155,6 +155,7 @@ def test_ends_and_short_rides_are_hidden_and_it_is_logged(db, broker, crowd, spa
     owner.add([row[1:] for row in ride("me", 1000, 5000) + ride(
         "me", (8000, -2000), 8000, 8100, (8100, 2000), day=1
     )])
+    owner.run("policy", "--load", "yes")
     owner.start_agent(broker)
     riders = profile(db, arguments="100")[0]
     assert 11 <= riders.index("1") <= 17 and 33 <= riders.rindex("1") <= 48
@@ -246,12 +247,12 @@ def test_the_page_shows_the_rows_and_names_stay_text(db, crowd):
     "LINESTRING(0 0, 0.0001 0)", "LINESTRING(179.99 60, -179.99 60.1)", "LINESTRING(0 89.99, 0 90)",
 ])
 def test_a_page_without_riders_is_drawn_anywhere(db, route):
-    db.execute("CREATE TABLE histories (device text, trace trace)")
+    db.execute("CREATE TABLE histories AS SELECT 'far' AS device, 'TRACE((9 9))'::trace AS trace")
     text = db.value("""
         SELECT load_page(array_agg(load))
         FROM route_load('histories'::regclass, route_query(%s, 50)) AS load
     """, route)
-    assert "0</b><span>devices answered" in text and "NaN" not in text and "Infinity" not in text
+    assert "1</b><span>device" in text and "NaN" not in text and "Infinity" not in text
 
 
 @pytest.mark.parametrize("stretches", [
@@ -264,3 +265,22 @@ def test_a_page_needs_one_routes_stretches(db, stretches):
         db.execute(
             f"SELECT load_page({stretches}) FROM route_load('histories'::regclass, {LINE}) AS load"
         )
+
+
+def test_a_phone_takes_part_only_if_its_owner_says_so(db, crowd):
+    crowd(ride("default", 0, 9000), "--policy", "defaults")
+    assert profile(db)[0] == "-" * 10 and "--load yes" in db.notices[0]
+
+
+@pytest.mark.parametrize("corners, is_route", [
+    ([(0, 0), (9000, 0), (9000, 40), (0, 40)], True),
+    ([(0, 0), (3000, 0), (3000, 2000), (0, 2000), (0, 0), (3000, 0)], True),
+    ([(x, 100 * row) for row in range(40) for x in [0, 9000][::(-1) ** row]], False),
+    ([(x, 500 * row) for row in range(20) for x in [0, 20000][::(-1) ** row]], False),
+    ([(x, 2000 * row) for row in range(7) for x in [0, 14000][::(-1) ** row]], False),
+], ids=["out and back", "loop", "fine sweep", "coarse sweep", "one of several sweeps"])
+def test_a_line_that_sweeps_an_area_is_refused(db, crowd, corners, is_route):
+    crowd(ride("keen", 0, 9000), "--policy", "load=yes")
+    assert db.column(f"""SELECT DISTINCT answered FROM
+                         route_load('city', route_query('{line(*corners)}', 50))""") == [is_route]
+    assert is_route or "as no transit route does" in db.notices[0]

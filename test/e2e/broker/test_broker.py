@@ -35,7 +35,8 @@ def either(request, make_broker):
     broker.is_open = "control" in request.param
     if broker.is_open:
         settings = broker.folder / "mosquitto.conf"
-        settings.write_text(re.sub("(acl_file|use_username_as).*", "", settings.read_text()))
+        settings.write_text(re.sub("(?m)^.*(acl_file|_rules|use_username_as).*", "",
+                                   settings.read_text()))
     return broker.start()
 
 
@@ -186,6 +187,7 @@ def test_a_revoked_phone_is_thrown_out_and_cannot_return(db, locked, phone, gues
 
     assert locked.run("revoke", bad.id).stderr == ""
     assert online(db) == {good.id}
+    db.execute("SELECT set_crowd_size('city')")
     assert db.column(RANKING, "city") == [good.id]
     assert locked.run("list").stdout.split() == [good.id]
     revoked.wait_for_line(lambda line: "not authorised" in line)

@@ -51,7 +51,7 @@ def test_without_noise_it_is_the_count_over_the_same_traces_in_a_table(db, crowd
             """, score, metres)
             assert count(db, f", {score!r}, {metres}", query) == dict(
                 riders=expected, low=expected, high=expected, withheld=False, answered=80, noisy=0,
-                declined=0, timed_out=0, complete=True,
+                declined=0, timed_out=0, complete=True, turnout=1,
             )
             counts.add(expected)
     assert len(counts) > 20

@@ -155,14 +155,20 @@ def test_bad_replies_are_ignored_and_counted(db, crowd):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_an_unlisted_phone_that_answers_is_ranked(db, crowd, algorithm):
     def wait_for_the_unlisted(phone, verb, reply):
-        assert phones["A4"].was_missed.wait(PATIENCE)
+        assert has_replied.wait(PATIENCE)
         phone.send(reply)
 
-    phones = crowd("1h", A7=wait_for_the_unlisted)
+    def reply_first(phone, verb, reply):
+        phone.send(reply)
+        has_replied.set()
+
+    has_replied = threading.Event()
+    phones = crowd("1h", A7=wait_for_the_unlisted, A4=reply_first)
     phones["A4"].leave()
     phones["A4"].settle()
     assert top_two(db, algorithm) == [("A4", 23), ("A2", 22)]
     assert (last_run(db)["asked"], last_run(db)["complete"]) == (6, True)
+    assert phones["A4"].was_missed.wait(PATIENCE)
 
 
 def test_an_unlisted_phone_that_answers_late_makes_the_run_incomplete(db, crowd):

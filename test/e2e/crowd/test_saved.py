@@ -306,17 +306,34 @@ def test_a_question_belongs_to_the_role_that_saved_it(db, user):
     for statement, error in [
         ("SELECT remove_question('ours')", psycopg2.errors.UndefinedObject),
         (f"SELECT save_count('ours', 'city', {QUERY})", psycopg2.errors.DuplicateObject),
-        (f"SELECT _keep_result({key}, 9, 0, 0, true, 1)", psycopg2.errors.InsufficientPrivilege),
-        (f"SELECT _fail_question({key}, 'no')", psycopg2.errors.InsufficientPrivilege),
         (f"SELECT save_count('new', 'town', {QUERY})", psycopg2.errors.UndefinedObject),
         ("SELECT save_count('new', 'city', NULL)", psycopg2.errors.NullValueNotAllowed),
     ]:
         with pytest.raises(error):
             other.execute(statement)
-    assert refresh(other) == (0, 0) and other.rows("SELECT _claim_question(%s)", key) == []
+    assert refresh(other) == (0, 0) and other.value("SELECT _refresh_question(%s)", key) is None
     db.execute(f"GRANT {owner.role} TO {other.role}")
     assert refresh(other) == (1, 0)
 
     db.execute(f"DROP ROLE {owner.role}")
     assert refresh(db) == (0, 1) and "does not exist" in errors(other)["ours"]
     db.execute("SELECT remove_question('ours')")
+
+
+def test_whoever_saved_a_question_cannot_forge_its_result(db, user):
+    owner = user("Owner")
+    db.execute("ALTER SERVER city OPTIONS (count_roles 'public')")
+    key = owner.value(f"SELECT save_count('ours', 'city', {QUERY})")
+    assert refresh(owner) == (1, 0)
+    before = db.rows("TABLE saved_counts")
+    for statement in [f"SELECT _store_result({key}, NULL)", "UPDATE result_store SET riders = 99",
+                      f"SELECT _refresh_question_for(10, {key})"]:
+        with pytest.raises(psycopg2.errors.InsufficientPrivilege):
+            owner.execute(statement)
+    assert db.rows("TABLE saved_counts") == before
+
+    # Whatever runs as the extension's owner for a user takes no result from that user.
+    assert db.column("""
+        SELECT proname FROM pg_proc
+        WHERE pronamespace = 'smarttrace'::regnamespace AND prosrc = 'call_for_user'
+          AND proargnames && '{riders, answered, stretches, scores}'""") == []

@@ -129,7 +129,7 @@ def planner(resident, broker):
     """Has the crowd and the routes too."""
     resident.sh("smarttrace gtfs feed.zip | psql -q\n"
                 f"smarttrace fleet positions.csv --broker {broker.url()} "
-                "--policy retrieve=yes --policy trip-ends=0")
+                "--policy retrieve=yes --policy trip-ends=0 --policy load=yes")
     resident.sql(CITY.format(broker.port))
     return resident
 

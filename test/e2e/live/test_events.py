@@ -155,7 +155,7 @@ def test_only_a_grant_lets_others_in(db):
     assert db.rows("""
         SELECT count(*), count(*) FILTER (WHERE has_function_privilege('public', oid, 'EXECUTE'))
         FROM pg_proc WHERE pronamespace = 'smarttrace'::regnamespace
-          AND proname ~ '^_events_|_(events|cursor)$'""") == [(10, 0)]
+          AND proname ~ '^_events_|_(events|cursor)$'""") == [(14, 0)]
     commute(db, 0, 1)
     db.execute(f"GRANT EXECUTE ON FUNCTION take_events TO {role}; SET ROLE {role}")
     assert take(db) == [1]
@@ -171,6 +171,7 @@ def test_places_survive_a_dump(db, new_database):
     copy = new_database("template0")
     subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", copy.name], check=True,
                    input=subprocess.check_output(["pg_dump", db.name]))
+    copy.execute("SET smarttrace.keep_outliers = on")
     commute(copy, 6, 7)
     assert take(copy) == [5, 6, 7]
     with pytest.raises(PRUNED):

@@ -2,6 +2,8 @@
 
 import contextlib
 import random
+import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg2.errors
@@ -71,8 +73,8 @@ class Dice(random.Random):
             self.fixes(): 40,
             self.query(): 10,
             f"SELECT unwatch({self.name('q', 5)})": 5,
-            "DELETE FROM watches": 1.5,
-            f"SELECT add_fence({fence}, {self.area()})": 6,
+            "DELETE FROM watches WHERE name LIKE 'q_'": 1.5,
+            f"SELECT add_fence({fence}, {self.area()}, margin => 0)": 6,
             f"SELECT change_fence({fence}, {self.area()})": 4,
             f"SELECT remove_fence({fence})": 3,
             f"SELECT untrack({name}); DELETE FROM latest WHERE object = {name}": 5,
@@ -148,24 +150,73 @@ def test_connections_in_turn(db, public_path, cleanup):
     for seed in seeds(4):
         print("seed", seed)
         server.execute(f"CREATE DATABASE run TEMPLATE {db.name}")
+        server.execute("ALTER DATABASE run SET smarttrace.keep_outliers = on")
         run(lambda: db.connect(port=port, dbname="run"), seed)
         server.execute("DROP DATABASE run WITH (FORCE)")
 
 
 def test_writers_at_once(db):
+    """The expected answers need writers in turn, which a query and advance_clock see to."""
     def write(seed):
         dice = Dice(seed)
+        dice.statement = lambda: Dice.statement(dice).replace(
+            "SELECT add_fence", "SELECT advance_clock('1900-01-01'), add_fence")
         # A writer that fails must let go of its locks, or the others wait for ever.
         with contextlib.closing(db.connect()) as writer:
             for _ in range(scaled(25)):
                 transact(writer, dice, lambda: check_answers(writer))
                 writer.execute(dice.choice(["COMMIT", "COMMIT", "ROLLBACK"]))
 
-    db.execute(TRUTH + FAULT + f"ALTER DATABASE {db.name} SET jit = off")
+    db.execute(TRUTH + FAULT + f"ALTER DATABASE {db.name} SET jit = off;"
+               "SELECT watch_count('always', 'POINT(10 50)', radius => 900)")
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, seeds(4)[:4]))
     check_answers(db)
-    assert db.value("SELECT count(DISTINCT kind) FROM events") == 4
+    assert {"enter", "leave", "count", "remove"} <= set(db.column("SELECT kind FROM events"))
+
+
+@pytest.mark.parametrize("has_queries", [False, True], ids=["fences", "queries too"])
+def test_writers_side_by_side(db, has_queries):
+    """Watches change meanwhile, so the answers are known only after one more fix each."""
+    def statement(dice):
+        while True:
+            text = dice.statement()
+            if has_queries or "watch" not in text:
+                return re.sub(r"; (DELETE FROM latest|UPDATE clock).*", "", text)
+
+    def write(seed):
+        dice = Dice(seed)
+        with contextlib.closing(db.connect()) as writer:
+            writer.execute("SET test.skips_truth = on; SET deadlock_timeout = 10")
+            for _ in range(scaled(150)):
+                try:
+                    writer.execute("BEGIN")
+                    for _ in range(dice.choice([1, 1, 3])):
+                        writer.execute(statement(dice))
+                    writer.execute(dice.choice(["COMMIT", "COMMIT", "ROLLBACK"]))
+                except (*REFUSALS, psycopg2.errors.DeadlockDetected):
+                    writer.execute("ROLLBACK")
+
+    def read():
+        seen = []
+        with contextlib.closing(db.connect()) as reader:
+            while (is_writing := not all(each.done() for each in writing)) | bool(
+                    taken := reader.column("SELECT seq FROM take_events('c', 7)")):
+                seen += taken
+                time.sleep(0.002 * is_writing)
+        return seen
+
+    db.execute(TRUTH + f"ALTER DATABASE {db.name} SET jit = off; SELECT add_cursor('c')")
+    with ThreadPoolExecutor() as pool:
+        writing = [pool.submit(write, seed) for seed in seeds(4)[:4]]
+        taken = read()
+    assert [each.result() for each in writing] == [None] * 4
+    assert taken == db.column("SELECT seq FROM events ORDER BY seq") and len(taken) > 100
+
+    dice = Dice(0)
+    rows = ", ".join(f"('o{n}', 1000000, {dice.place()})" for n in range(12))
+    db.execute(f"SELECT feed(ARRAY[{rows}]::fix[], true)")
+    check_answers(db)
 
 
 @pytest.mark.parametrize("parts", [1, 2])

@@ -64,7 +64,7 @@ def test_what_the_app_sends(db, role, app, lasting):
         json.dumps({"_type": "lwt", "tst": START + 9}), b"", location(9, _type="transition"),
         json.dumps({"_type": "card", "name": "Ann", "face": "A" * 50000}),
         location(2, tid="bo", topic="owntracks/bob/phone", inregions=["a"], x={"lat": 1}, acc=12),
-        location(2, lon=12), location(0),
+        location(2, lon=12), location(0, lon=12),
     )
     app.send(location(0, lon="-0.5", lat="51.25", tst=str(START)), topic="owntracks/Zoë's/a b")
     seen = wait_for_worker(db, "handled = 3 AND late = 2")
@@ -276,3 +276,52 @@ def test_the_recipe_beside_a_locked_broker(db, make_broker, cleanup):
     start_worker(db)
     assert send("ann", "x", port, "owntracks/ann/phone", 3)
     wait_for_seconds(db, 4)
+
+
+@pytest.mark.parametrize("work, is_blocked", [
+    ("SELECT add_fence('other', 'POINT(1 1)', 9)", False),
+    ("SELECT track('ann/phone', '2000-01-01', 'POINT(1 1)')", True),
+    ("SELECT watch_area('other', 'POINT(1 1)', 9)", True),
+])
+def test_an_open_transaction_costs_no_message(db, role, app, work, is_blocked):
+    """A stock Mosquitto keeps only 1,000 messages for a client that does not take them."""
+    enable(db, role)
+    holder = db.connect()
+    holder.execute(f"BEGIN; {work}")
+    for start in range(0, 3000, 500):
+        app.send(*commute(range(start, start + 500)))
+        wait_until(lambda: db.value("SELECT count(*) FROM tracking_backlog") + len(
+            event_seconds(db)) == start + 500, "the worker to take them")
+    if is_blocked:
+        wait_for_worker(db, "state = 'blocked' AND last_error ~ 'open transaction'")
+    holder.execute("ROLLBACK")
+    wait_for_seconds(db, 3000)
+    wait_for_worker(db, "state = 'running' AND handled = 3000")
+
+
+def test_it_comes_back_after_a_restart_at_the_first_use(db, role, public_path, cleanup):
+    enable(db, role)
+    copy = db.connect(port=start_server_copy(db, public_path / "copy", cleanup))
+    wait_for_worker(copy)
+
+
+def test_a_parked_phones_pings_keep_it_present_and_vague_fixes_are_refused(db, role, app):
+    now = int(time.time())
+    db.execute("SELECT watch_area('lately', 'POINT(10 50)', 100, max_age => '1 hour')")
+    enable(db, role)
+    app.send(location(0, tst=now - 3000), location(0, tst=now - 3000, t="p", created_at=now),
+             location(0, lon=10.01, tst=now + 1, acc=1400))
+    assert "1400 m" in wait_for_worker(db, "handled = 2 AND refused = 1")["last_refusal"]
+    assert db.value("SELECT extract(epoch FROM at)::int FROM positions") == now
+    assert db.column("SELECT DISTINCT kind FROM events") == ["enter"]
+
+
+def test_late_messages_do_not_stall_the_clock(db, role, app):
+    def has_left():
+        app.send(*[location(0)] * 5)
+        return db.rows("SELECT FROM events WHERE kind = 'leave'")
+
+    db.execute("SELECT watch_area('lately', 'POINT(20 50)', 100, max_age => '2 s')")
+    enable(db, role)
+    db.execute("SELECT track('ann/phone', now(), 'POINT(20 50)')")
+    wait_until(has_left, "the phone to expire")

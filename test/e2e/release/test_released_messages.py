@@ -90,6 +90,7 @@ def test_the_record_has_every_verb_of_the_first_release(record):
 
 def test_the_agent_replies_as_the_release_did(release, record, broker, player, spawn, tmp_path):
     owner = Owner(copy_store(release, tmp_path), spawn)
+    owner.run("policy", "--load", "yes")
     coordinator = player(sends=["all", "to"], expects=["presence", "from"])
     ranked = [message for message in messages_of([*record["questions"], record["search"]])
               if channel(message) != "presence"]

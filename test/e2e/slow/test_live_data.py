@@ -47,6 +47,7 @@ ROUNDING = """
 def db(db):
     db.execute("""
         SET jit = off;
+        SET smarttrace.keep_outliers = on;
         SET work_mem = '256MB';
         CREATE TABLE areas (name text COLLATE "C", area geometry(Geometry, 4326));
         CREATE INDEX ON areas USING gist (area)""")
@@ -61,7 +62,8 @@ def load_features(db, path):
 
 
 def add_fences(db):
-    print(db.execute("INSERT INTO fences TABLE areas").rowcount, "fences")
+    print(db.execute("INSERT INTO fences (name, area, margin) SELECT *, 0 FROM areas").rowcount,
+          "fences")
 
 
 def compare(db, at_least):

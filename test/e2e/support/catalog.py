@@ -35,8 +35,14 @@ STORAGE = {
     "relminmxid", "atthasmissing", "attmissingval",
 }
 
-# Some servers stamp each column with a version of their own, which differs at every creation.
-COMPUTED = {"attoptions": "ARRAY(SELECT o FROM unnest(attoptions) AS o WHERE o !~ '^pg_attver=')"}
+DUMPED = "FROM unnest(extconfig, extcondition) AS d (id, condition) ORDER BY id::regclass::text"
+COMPUTED = {
+    # Some servers stamp each column with a version of their own, which differs at every creation.
+    "attoptions": "ARRAY(SELECT o FROM unnest(attoptions) AS o WHERE o !~ '^pg_attver=')",
+    # The order in which tables were marked for dumping means nothing.
+    "extconfig": f"ARRAY(SELECT id {DUMPED})",
+    "extcondition": f"ARRAY(SELECT condition {DUMPED})",
+}
 
 REFERENCES = {"oid", "regproc"}
 HOLDING_OIDS = REFERENCES | {"oid[]", "oidvector", "pg_node_tree"}

@@ -34,6 +34,10 @@ DUMPS = {"database": ["smarttrace"], "grid": ["smarttrace", "smarttrace_grid"]}
 BROKER_OPTIONS = ["--host", "broker.invalid", "--crowd", "city", "--listen", "127.0.0.1",
                   "--page", "https://page.invalid/join/"]
 
+LOGGING_TRIGGERS = [("fences", '"~before_row"'), ("watches", '"~before_row"'),
+                    ("fences", "before_statement"), ("watches", "before_statement"),
+                    ("positions", "before_statement")]
+
 VALUES_TABLE = """
     CREATE TABLE samples (name text, trace trace, scans wifi_trace, query tracequery)"""
 
@@ -109,13 +113,20 @@ def update(db, extensions):
                       WHERE name ~ '^smarttrace' AND installed_version <> default_version""") == []
 
 
+def switch_logging(state):
+    return "".join(f"ALTER TABLE smarttrace.{table} {state} TRIGGER {trigger};"
+                   for table, trigger in LOGGING_TRIGGERS)
+
+
 def restore(db, release, dump, broker):
     """The dump's foreign servers get the port of this test's broker."""
     script = re.sub(r"(?m)^(    port )'\d+'", rf"\1'{broker.port}'",
                     (release / f"{dump}.sql").read_text())
     if db.value("SELECT to_regnamespace('smarttrace')"):
         # The extension is there already, at the release's version, and so the dump only fills it.
-        script = script.replace("CREATE SCHEMA smarttrace;", "")
+        # Today's library refuses to log changes in that catalog, and the dump needs no log.
+        script = script.replace("CREATE SCHEMA smarttrace;", switch_logging("DISABLE"))
+        script += switch_logging("ENABLE ALWAYS")
     result = subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", db.name], input=script,
                             text=True, capture_output=True)
     assert (result.returncode, result.stderr) == (0, ""), result.stderr

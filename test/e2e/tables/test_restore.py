@@ -1,12 +1,10 @@
 """pg_dump and pg_restore, in each format."""
 
 import re
-import shlex
 import subprocess
 
 import pytest
 
-from support import SOURCE_TREE
 from support.deployment import behaviour, deploy
 from support.waiting import PATIENCE
 
@@ -84,16 +82,17 @@ def test_saved_questions_can_be_refreshed_after_a_restore(db, deployed_broker, r
     assert copy.rows("CALL refresh_questions()") == [(4, 0)]
 
 
-def test_others_than_superusers_dump_without_the_saved_questions(db):
-    db.execute(f"CREATE ROLE dumper_{db.name}; ALTER DATABASE {db.name} OWNER TO dumper_{db.name}")
-    dump = ["pg_dump", f"--role=dumper_{db.name}", db.name]
-    # pg_dump 18 reads the sequences first, and has its own words for them.
-    assert re.search("permission denied|lack SELECT privilege", run(*dump).stderr)
-    (advice,) = re.findall("`(pg_dump --exclude.*?)`",
-                           (SOURCE_TREE / "docs/operations/server.md").read_text())
-    assert run(*shlex.split(advice), *dump[1:]).returncode == 0
-    db.execute(f"GRANT pg_read_all_data TO dumper_{db.name}")
-    assert "COPY smarttrace.question_store" in run(*dump).stdout
+def test_the_databases_owner_can_dump_it_and_others_cannot(db, deployed_broker):
+    deploy(db, deployed_broker)
+    owner, other = f"owner_{db.name}", f"other_{db.name}"
+    db.execute(f"""
+        CREATE ROLE {owner}; CREATE ROLE {other}; ALTER DATABASE {db.name} OWNER TO {owner};
+        GRANT SELECT ON ALL TABLES IN SCHEMA public TO {owner}, {other};
+        GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO {owner}, {other}""")
+    dumped = run("pg_dump", f"--role={owner}", db.name)
+    assert dumped.returncode == 0, dumped.stderr
+    assert re.search(r"COPY smarttrace.question_store .*\n\d", dumped.stdout)
+    assert run("pg_dump", f"--role={other}", db.name).returncode != 0
 
 
 def test_rights_come_back(db, restore):

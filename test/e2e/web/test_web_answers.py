@@ -195,6 +195,7 @@ def test_no_request_or_frame_carries_a_fix_unless(db, new_browser, crowd, site, 
         phone.click(f"#to-{screen}")
     phone.click("#trip-list button")
     phone.export()
+    phone.set_policy(load="yes")
     if owner_has == "shared":
         phone.set_policy(retrieve="yes")
     elif owner_has == "searched":

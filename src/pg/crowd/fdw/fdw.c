@@ -34,7 +34,7 @@ static List *import_schema(ImportForeignSchemaStmt *statement, Oid server_id)
                  name),
         psprintf("CREATE FOREIGN TABLE scores (query %s.tracequery, rank integer, "
                  "device pg_catalog.text COLLATE pg_catalog.\"C\", screen_name pg_catalog.text, "
-                 "score double precision, query_id pg_catalog.text) "
+                 "score double precision, query_id pg_catalog.text, turnout double precision) "
                  "SERVER %s OPTIONS (table_name 'scores')",
                  quote_identifier(get_namespace_name(get_func_namespace(handler))), name));
 }

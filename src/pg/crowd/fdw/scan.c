@@ -186,9 +186,10 @@ static SmtCrowd crowd_of(ForeignScanState *node)
 
 static void add_to_totals(SmtRun *totals, const SmtRun *run)
 {
-    totals->asked += run->asked;
-    totals->declined += run->declined;
-    totals->timed_out += run->timed_out;
+    totals->turnout.asked += run->turnout.asked;
+    totals->turnout.answered += run->turnout.answered;
+    totals->turnout.declined += run->turnout.declined;
+    totals->turnout.timed_out += run->turnout.timed_out;
     totals->ignored += run->ignored;
     totals->rounds += run->rounds;
     totals->exact_scores += run->exact_scores;
@@ -266,7 +267,8 @@ static void store_row(const CrowdScan *scan, size_t index, TupleTableSlot *slot)
         [SMT_COLUMN_DEVICE] = CStringGetTextDatum(phone->device),
         [SMT_COLUMN_SCREEN_NAME] = phone->screen_name ? CStringGetTextDatum(phone->screen_name) : 0,
         [SMT_COLUMN_SCORE] = smt_score_datum(row->length, scan->ranking.query_size),
-        [SMT_COLUMN_QUERY_ID] = CStringGetTextDatum(scan->ranking.run.query_id)};
+        [SMT_COLUMN_QUERY_ID] = CStringGetTextDatum(scan->ranking.run.query_id),
+        [SMT_COLUMN_TURNOUT] = Float8GetDatum(smt_turnout_share(scan->ranking.run.turnout))};
 
     memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
     for (int column = 0; column < SMT_COLUMN_COUNT; column++) {
@@ -311,12 +313,16 @@ static void explain_counters(const CrowdScan *scan, ExplainState *explain)
     const struct {
         const char *label;
         int64 value;
-    } counters[] = {
-        {"Queries", scan->queries},           {"Asked", totals->asked},
-        {"Answered", smt_answered(totals)},   {"Declined", totals->declined},
-        {"Timed Out", totals->timed_out},     {"Ignored", totals->ignored},
-        {"Rounds", totals->rounds},           {"Exact Scores", totals->exact_scores},
-        {"Bytes Sent", totals->traffic.sent}, {"Bytes Received", totals->traffic.received}};
+    } counters[] = {{"Queries", scan->queries},
+                    {"Asked", totals->turnout.asked},
+                    {"Answered", totals->turnout.answered},
+                    {"Declined", totals->turnout.declined},
+                    {"Timed Out", totals->turnout.timed_out},
+                    {"Ignored", totals->ignored},
+                    {"Rounds", totals->rounds},
+                    {"Exact Scores", totals->exact_scores},
+                    {"Bytes Sent", totals->traffic.sent},
+                    {"Bytes Received", totals->traffic.received}};
 
     for (size_t i = 0; i < lengthof(counters); i++)
         ExplainPropertyInteger(counters[i].label, NULL, counters[i].value, explain);

@@ -93,6 +93,9 @@ static void record_presence(SmtRoster *roster, const struct mosquitto_message *m
     if (!phone)
         return;
     phone->online = online;
+    phone->has_presence = true;
+    if (!online)
+        return;
 
     const char *screen_name = (const char *)user.body;
     if (phone->screen_name)
@@ -105,7 +108,7 @@ static void record_presence(SmtRoster *roster, const struct mosquitto_message *m
 
 /*
  * Reads the phones' retained presence messages. MQTT does not mark the last one, so the caller has
- * published an empty message to itself, the echo, which the broker delivers after them all.
+ * published an empty message to itself, the echo, which most brokers deliver after them all.
  */
 static void read_until_echo(SmtRoster *roster, SmtBroker *broker, const SmtCrowd *crowd)
 {
@@ -133,6 +136,11 @@ static void read_until_echo(SmtRoster *roster, SmtBroker *broker, const SmtCrowd
 static int by_device(const ListCell *a, const ListCell *b)
 {
     return strcmp(((SmtRosterEntry *)lfirst(a))->device, ((SmtRosterEntry *)lfirst(b))->device);
+}
+
+void smt_sort_roster(SmtRoster *roster)
+{
+    list_sort(roster->phones, by_device);
 }
 
 SmtRoster smt_read_roster(SmtBroker *broker, const SmtCrowd *crowd, const char *name,
@@ -164,7 +172,7 @@ SmtRoster smt_read_roster(SmtBroker *broker, const SmtCrowd *crowd, const char *
         if (phone->listed)
             roster.phones = lappend(roster.phones, phone);
     }
-    list_sort(roster.phones, by_device);
+    smt_sort_roster(&roster);
     return roster;
 }
 
@@ -191,7 +199,9 @@ SmtRosterEntry *smt_find_sender(SmtRoster *roster, const struct mosquitto_messag
     SmtRosterEntry *phone = hash_search(roster->by_name, name, HASH_FIND, NULL);
     if (!phone || !phone->listed)
         return NULL;
-    if (*kind == SMT_TOPIC_PRESENCE)
+    if (*kind == SMT_TOPIC_PRESENCE && !phone->has_presence)
+        record_presence(roster, message, name);
+    else if (*kind == SMT_TOPIC_PRESENCE)
         phone->online = parse_presence(message, &user);
     return phone;
 }
@@ -200,13 +210,17 @@ SmtRosterEntry *smt_admit_sender(SmtRoster *roster, const struct mosquitto_messa
 {
     char name[SMT_MAX_NAME_SIZE + 1];
     SmtTopicKind kind;
+    SmtMessage user;
 
     if (!smt_parse_topic(message->topic, &kind, name) || !is_utf8(name, strlen(name)) ||
+        (kind == SMT_TOPIC_PRESENCE && !parse_presence(message, &user)) ||
         hash_get_num_entries(roster->by_name) >= MAX_PHONES)
         return NULL;
 
     SmtRosterEntry *phone = find_or_add(roster, name, device_level(message->topic));
     phone->online = phone->listed = true;
+    if (kind == SMT_TOPIC_PRESENCE)
+        record_presence(roster, message, name);
     roster->phones = lappend(roster->phones, phone);
     return phone;
 }

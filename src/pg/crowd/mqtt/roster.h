@@ -33,6 +33,10 @@ typedef struct {
     bool was_sent_body;
     bool answered;
 
+    bool has_presence;  /* its presence has been seen, and not only a reply */
+    bool was_silent;    /* it let an earlier question time out, so it is waited for only briefly */
+    bool stayed_silent; /* it timed out without going offline */
+
     void *answer; /* what the kind of question keeps of its replies; NULL at first */
 } SmtRosterEntry;
 
@@ -43,7 +47,8 @@ typedef struct {
 } SmtRoster;
 
 /*
- * Lists the phones that are online. If name is not NULL, only that device is looked for. If
+ * Lists the phones whose presence arrives before an echo, which on most brokers is all that are
+ * online. The caller must listen for more. If name is not NULL, only that device is looked for. If
  * query_id is not NULL, this also subscribes to the phones' replies to that query.
  */
 SmtRoster smt_read_roster(SmtBroker *broker, const SmtCrowd *crowd, const char *name,
@@ -60,10 +65,13 @@ SmtRosterEntry *smt_find_sender(SmtRoster *roster, const struct mosquitto_messag
                                 SmtTopicKind *kind);
 
 /*
- * Adds the sender of a message to the roster although no presence was seen for it. Returns NULL if
- * the topic is malformed or the roster is full.
+ * Adds the sender of a reply or a presence that is not on the roster. Returns NULL if the topic is
+ * malformed, the phone is offline or the roster is full.
  */
 SmtRosterEntry *smt_admit_sender(SmtRoster *roster, const struct mosquitto_message *message);
+
+/* Sorts the roster by device again, after phones were added. */
+void smt_sort_roster(SmtRoster *roster);
 
 /*
  * Returns a phone's screen name, for someone who may not see device ids. Returns NULL if it has

@@ -63,13 +63,16 @@ static void start_waiting(SmtConversation *conversation, SmtRosterEntry *phone)
 {
     phone->answered = phone->was_sent_body = false;
     phone->awaited = true;
+    phone->was_silent = smt_was_silent(&conversation->expectation, phone);
     conversation->awaited++;
+    conversation->awaited_silent += phone->was_silent;
 }
 
 static void stop_waiting(SmtConversation *conversation, SmtRosterEntry *phone)
 {
     phone->awaited = false;
     conversation->awaited--;
+    conversation->awaited_silent -= phone->was_silent;
 }
 
 static void time_out(SmtConversation *conversation, SmtRosterEntry *phone)
@@ -100,20 +103,23 @@ static bool handle_refusal(SmtConversation *conversation, SmtRosterEntry *phone,
 }
 
 /*
- * Adds a phone that replied although the roster lacks it, and asks it to publish its presence
- * again. This happens in a broker cluster, where presence takes time to spread and a node can miss
- * it. After the broadcast round the phone is too late to be ranked, and counts as timed out.
+ * Adds a phone that the roster lacks, for its reply or its presence. Some brokers send retained
+ * messages after the echo, and in a cluster a node can miss one. After the first round the phone is
+ * too late to take part, and counts as timed out.
  */
 static SmtRosterEntry *admit_unlisted(SmtConversation *conversation,
                                       const struct mosquitto_message *message)
 {
-    SmtRosterEntry *phone = conversation->kind->ignores_unlisted_phones
+    SmtRosterEntry *phone = conversation->kind->ignores_unlisted_phones && !conversation->only_lists
                                 ? NULL
                                 : smt_admit_sender(&conversation->roster, message);
 
     if (!phone)
         return NULL;
-    send_message(conversation, phone, &(SmtMessage){.verb = SMT_VERB_USER});
+    conversation->listed_at = smt_now();
+    conversation->expectation.saw_late |= message->retain || !phone->has_presence;
+    if (conversation->only_lists)
+        return phone;
     start_waiting(conversation, phone);
     if (!conversation->is_broadcast)
         time_out(conversation, phone);
@@ -158,6 +164,11 @@ static bool handle_message(SmtConversation *conversation, const struct mosquitto
     }
     if (phone && phone->awaited && !phone->online)
         time_out(conversation, phone);
+
+    /* A phone that has only just joined has missed the broadcast. */
+    if (!phone && topic == SMT_TOPIC_PRESENCE && (message->retain || conversation->is_broadcast) &&
+        (phone = admit_unlisted(conversation, message)) && phone->awaited && !message->retain)
+        send_request(conversation, phone, true);
     return false;
 }
 
@@ -180,38 +191,64 @@ static void repeat_request(SmtConversation *conversation, const List *phones)
         send_to_awaited(conversation, phones, conversation->is_broadcast);
 }
 
-static void await_replies(SmtConversation *conversation, const List *phones)
+/* Returns when the round may end, if no further message comes. */
+static double end_of_round(const SmtConversation *conversation, double replied_at, double deadline)
+{
+    const SmtExpectation *expectation = &conversation->expectation;
+    double started_at = deadline - conversation->crowd->timeout;
+    double end =
+        conversation->awaited > 0 ? smt_end_of_grace(expectation, started_at, replied_at) : 0;
+
+    if (conversation->awaited > conversation->awaited_silent)
+        return deadline;
+    if (conversation->is_broadcast)
+        end = Max(end, conversation->listed_at +
+                           smt_quiet_time(expectation, list_length(conversation->roster.phones) +
+                                                           conversation->unasked));
+    return Min(end, deadline);
+}
+
+static void await_replies(SmtConversation *conversation, const List *const *phones)
 {
     double pause = conversation->crowd->timeout * FIRST_PAUSE;
-    double deadline = smt_now() + conversation->crowd->timeout;
-    double repeat_at = smt_now() + pause;
+    double started_at = smt_now();
+    double replied_at = started_at;
+    double deadline = started_at + conversation->crowd->timeout;
+    double repeat_at = replied_at + pause;
 
-    while (conversation->awaited > 0) {
+    for (double end; (end = end_of_round(conversation, replied_at, deadline)) > smt_now();) {
         const struct mosquitto_message *message =
-            smt_receive(conversation->broker, Min(repeat_at, deadline));
+            smt_receive(conversation->broker, Min(repeat_at, end));
 
-        if (!message) {
-            if (repeat_at >= deadline)
-                return;
-            repeat_request(conversation, phones);
+        if (message && handle_message(conversation, message)) {
+            replied_at = smt_now();
+            repeat_at = replied_at + pause;
+        } else if (!message && repeat_at < end) {
+            repeat_request(conversation, *phones);
             pause *= 2;
-        }
-        if (!message || handle_message(conversation, message))
             repeat_at = smt_now() + pause;
+        }
     }
+    conversation->expectation.slowest_reply =
+        Max(conversation->expectation.slowest_reply, replied_at - started_at);
+    if (conversation->is_broadcast &&
+        conversation->listed_at + conversation->crowd->timeout * FIRST_PAUSE > deadline &&
+        conversation->expectation.saw_late)
+        smt_raise_broker_timeout(conversation->broker, "list who is online");
 }
 
 /*
  * Sends the request, and waits until each phone has answered, declined or timed out. For a
- * broadcast, phones is the roster's own list, so it grows if an unlisted phone replies.
+ * broadcast, *phones is the roster's own list, which grows as phones turn up.
  */
-static void run_round(SmtConversation *conversation, const List *phones, bool is_broadcast)
+static void run_round(SmtConversation *conversation, const List *const *phones, bool is_broadcast)
 {
     ListCell *cell;
 
     conversation->is_broadcast = is_broadcast;
+    conversation->listed_at = smt_now();
     conversation->rounds++;
-    foreach (cell, phones) {
+    foreach (cell, *phones) {
         SmtRosterEntry *phone = lfirst(cell);
 
         start_waiting(conversation, phone);
@@ -221,34 +258,74 @@ static void run_round(SmtConversation *conversation, const List *phones, bool is
     if (is_broadcast)
         send_request(conversation, NULL, true);
     else
-        send_to_awaited(conversation, phones, false);
+        send_to_awaited(conversation, *phones, false);
     await_replies(conversation, phones);
-    foreach (cell, phones) {
-        if (((SmtRosterEntry *)lfirst(cell))->awaited)
-            time_out(conversation, lfirst(cell));
+    foreach (cell, *phones) {
+        SmtRosterEntry *phone = lfirst(cell);
+
+        phone->stayed_silent |= phone->awaited;
+        if (phone->awaited)
+            time_out(conversation, phone);
     }
 }
 
 void smt_ask_all(SmtConversation *conversation)
 {
-    if (conversation->roster.phones != NIL)
-        run_round(conversation, conversation->roster.phones, true);
+    run_round(conversation, (const List *const *)&conversation->roster.phones, true);
+    smt_sort_roster(&conversation->roster);
 }
 
 void smt_ask_some(SmtConversation *conversation, const List *phones)
 {
-    run_round(conversation, phones, false);
+    run_round(conversation, &phones, false);
+}
+
+/* Waits for the presence that comes after the echo, without asking anything. */
+static void finish_list(SmtConversation *conversation)
+{
+    conversation->is_broadcast = conversation->only_lists = true;
+    conversation->listed_at = smt_now();
+    await_replies(conversation, &(const List *){NIL});
+    conversation->only_lists = false;
+    smt_sort_roster(&conversation->roster);
+}
+
+/* Asks the phones that replied without a presence to publish it again. */
+static void repair_presence(SmtConversation *conversation)
+{
+    ListCell *cell;
+
+    foreach (cell, conversation->roster.phones) {
+        if (!((const SmtRosterEntry *)lfirst(cell))->has_presence)
+            send_message(conversation, lfirst(cell), &(SmtMessage){.verb = SMT_VERB_USER});
+    }
 }
 
 static void run_session(SmtBroker *broker, void *argument)
 {
     const Session *session = argument;
     SmtConversation *conversation = session->conversation;
+    bool is_question = session->run_rounds && !session->device;
 
     conversation->broker = broker;
-    conversation->roster = smt_read_roster(broker, conversation->crowd, session->device,
-                                           conversation->request.query_id);
-    session->run_rounds(conversation);
+    conversation->roster =
+        smt_read_roster(broker, conversation->crowd, session->device,
+                        session->run_rounds ? conversation->request.query_id : NULL);
+    conversation->expectation =
+        smt_expect(conversation->crowd, is_question && !conversation->request.is_search);
+    if (!session->run_rounds || (session->device && conversation->roster.phones == NIL))
+        finish_list(conversation);
+    if (session->run_rounds)
+        session->run_rounds(conversation);
+    repair_presence(conversation);
+    conversation->turnout =
+        (SmtTurnout){list_length(conversation->roster.phones), smt_count_answered(conversation),
+                     (int)conversation->declined, list_length(conversation->timed_out)};
+    if (is_question)
+        smt_record_turnout(&conversation->expectation, conversation->roster.phones,
+                           conversation->unasked, (int)conversation->denials[SMT_RULE_QUERIES],
+                           &conversation->turnout);
+    pfree(conversation->expectation.memory);
 }
 
 void smt_converse(SmtConversation *conversation, const char *device,
@@ -295,18 +372,24 @@ void smt_report_nonresponse(const SmtConversation *conversation, bool require_al
     const char *detail = explain_nonresponse(conversation);
     int level = require_all ? ERROR : WARNING;
     int code = require_all ? ERRCODE_FDW_ERROR : ERRCODE_WARNING;
-    int asked = list_length(conversation->roster.phones);
-    int timed_out = list_length(conversation->timed_out);
-    int declined = (int)conversation->declined;
+    SmtTurnout turnout = conversation->turnout;
+    int missing = turnout.timed_out + turnout.declined;
 
-    if (asked == 0)
+    if (turnout.asked == 0)
         ereport(level, errcode(code), errmsg("no phone is online on server \"%s\"", crowd->server),
                 errhint("Phones must use the same broker, and the crowd \"%s\".",
                         pg_any_to_server(crowd->crowd, (int)strlen(crowd->crowd), PG_UTF8)));
-    else if (timed_out + declined > 0)
+    else if (turnout.asked < crowd->min_turnout * turnout.usual)
         ereport(level, errcode(code),
-                errmsg("%d of %d phones did not answer: %d timed out, %d declined",
-                       timed_out + declined, asked, timed_out, declined),
+                errmsg("only %d of the usual %d phones are online on server \"%s\"", turnout.asked,
+                       turnout.usual, crowd->server),
+                errhint("If the crowd has really shrunk, its owner can call set_crowd_size."));
+    if (turnout.answered == 0)
+        hint = "No phone answered, so there is no result. The view crowds shows today's budget.";
+    if (missing > 0)
+        ereport(level, errcode(code),
+                errmsg("%d of %d phones did not answer: %d timed out, %d declined", missing,
+                       turnout.asked, turnout.timed_out, turnout.declined),
                 *detail ? errdetail("%s", detail) : 0, hint ? errhint("%s", hint) : 0);
 }
 
@@ -316,17 +399,11 @@ void smt_poll_crowd(SmtConversation *conversation, bool require_all)
     smt_report_nonresponse(conversation, require_all);
 }
 
-static void read_roster(SmtBroker *broker, void *argument)
-{
-    SmtConversation *conversation = argument;
-
-    conversation->roster = smt_read_roster(broker, conversation->crowd, NULL, NULL);
-}
-
 List *smt_list_phones(const SmtCrowd *crowd)
 {
-    SmtConversation conversation = {.crowd = crowd};
+    static const SmtQuestionKind no_question;
+    SmtConversation *conversation = smt_new_conversation(crowd, &no_question, NULL);
 
-    smt_with_broker(crowd, &conversation.traffic, read_roster, &conversation);
-    return conversation.roster.phones;
+    smt_converse(conversation, NULL, NULL);
+    return conversation->roster.phones;
 }

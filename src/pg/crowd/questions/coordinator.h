@@ -7,6 +7,8 @@
  *   Its results and scratch data are allocated in the current memory context.
  * - A round ends within the server's timeout. By then each phone that it asked has answered,
  *   declined or timed out, and exactly one of these.
+ * - No list of phones is trusted to be whole. The first round stays open until no new phone has
+ *   turned up for a while, and a phone that turns up after it counts as timed out.
  * - A phone's answer is accepted at most once in a round. A reply that is late, repeated or
  *   malformed is counted as ignored, so no phone can make a statement fail.
  * - A warning or error names no device, unless the kind of question says that it may.
@@ -14,7 +16,7 @@
 #ifndef SMT_PG_CROWD_QUESTIONS_COORDINATOR_H
 #define SMT_PG_CROWD_QUESTIONS_COORDINATOR_H
 
-#include "pg/crowd/mqtt/roster.h"
+#include "pg/crowd/questions/turnout.h"
 
 typedef struct SmtConversation SmtConversation;
 
@@ -56,6 +58,9 @@ struct SmtConversation {
 
     SmtBroker *broker;
     SmtRoster roster;
+    SmtExpectation expectation;
+    int unasked;        /* phones that are online, but were taken off the roster */
+    SmtTurnout turnout; /* set when the conversation ends */
 
     /* These add up over all rounds. */
     SmtTraffic traffic;
@@ -67,7 +72,10 @@ struct SmtConversation {
 
     /* These describe the current round. */
     bool is_broadcast;
+    bool only_lists; /* nothing is asked */
     int awaited;
+    int awaited_silent; /* how many of the awaited phones were silent before */
+    double listed_at;   /* when the latest phone was listed */
 };
 
 /* Prepares to ask a crowd one question, under a new random query id. It does not connect yet. */
@@ -82,15 +90,18 @@ void smt_converse(SmtConversation *conversation, const char *device,
                   void (*run_rounds)(SmtConversation *conversation));
 
 /*
- * Broadcasts one round to the roster, unless that is empty. A phone that answers although it was
- * not listed is added to the roster.
+ * Broadcasts the first round. A phone that answers or is announced meanwhile is added to the
+ * roster.
  */
 void smt_ask_all(SmtConversation *conversation);
 
 /* Runs one round with only these phones, which are a list of SmtRosterEntry. */
 void smt_ask_some(SmtConversation *conversation, const List *phones);
 
-/* Raises a warning, or with require_all an error, unless there were phones and all answered. */
+/*
+ * Raises a warning, or with require_all an error, unless all phones answered and they were not far
+ * fewer than usual.
+ */
 void smt_report_nonresponse(const SmtConversation *conversation, bool require_all);
 
 /* Asks a question that takes one round: connects, asks all phones, and reports any nonresponse. */

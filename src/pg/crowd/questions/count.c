@@ -113,19 +113,18 @@ static Datum result_row(FunctionCallInfo fcinfo, const SmtConversation *conversa
 {
     SmtTally tally = tally_votes(conversation);
     SmtEstimate estimate = smt_estimate(&tally);
-    int timed_out = list_length(conversation->timed_out);
-    bool withheld = (tally.noisy_votes < MANY_NOISY ? estimate.low : estimate.riders) <
-                    conversation->crowd->min_group;
-    Datum values[] = {Int32GetDatum((int32)estimate.riders),
-                      Int32GetDatum((int32)estimate.low),
-                      Int32GetDatum((int32)estimate.high),
-                      BoolGetDatum(withheld),
-                      Int32GetDatum((int32)tally.votes),
-                      Int32GetDatum((int32)tally.noisy_votes),
-                      Int32GetDatum((int32)conversation->declined),
-                      Int32GetDatum((int32)timed_out),
-                      BoolGetDatum(conversation->declined + timed_out == 0)};
-    bool nulls[lengthof(values)] = {withheld, withheld, withheld};
+    SmtTurnout turnout = conversation->turnout;
+    bool withheld =
+        tally.votes > 0 && (tally.noisy_votes < MANY_NOISY ? estimate.low : estimate.riders) <
+                               conversation->crowd->min_group;
+    Datum values[] = {
+        Int32GetDatum((int32)estimate.riders),  Int32GetDatum((int32)estimate.low),
+        Int32GetDatum((int32)estimate.high),    BoolGetDatum(withheld),
+        Int32GetDatum((int32)tally.votes),      Int32GetDatum((int32)tally.noisy_votes),
+        Int32GetDatum(turnout.declined),        Int32GetDatum(turnout.timed_out),
+        BoolGetDatum(smt_is_complete(turnout)), Float8GetDatum(smt_turnout_share(turnout))};
+    bool is_unknown = withheld || tally.votes == 0;
+    bool nulls[lengthof(values)] = {is_unknown, is_unknown, is_unknown};
     TupleDesc columns;
 
     if (get_call_result_type(fcinfo, NULL, &columns) != TYPEFUNC_COMPOSITE)

@@ -26,7 +26,7 @@ static const SmtQuestionKind load_question = {
 };
 
 SmtTurnout smt_load_crowd(const SmtCrowd *crowd, const SmtQuery *query, const SmtCuts *cuts,
-                          uint32 run, bool require_all, SmtLoad *loads)
+                          uint32 run, bool require_all, SmtLoad *loads, int *count_only)
 {
     Sums sums = {loads, smt_stretch_count(cuts)};
     SmtConversation *conversation = smt_new_conversation(crowd, &load_question, &sums);
@@ -36,9 +36,6 @@ SmtTurnout smt_load_crowd(const SmtCrowd *crowd, const SmtQuery *query, const Sm
     smt_put_cuts(&conversation->body, cuts);
     smt_put_request_body(&conversation->body, query);
     smt_poll_crowd(conversation, require_all);
-
-    int count_only = (int)conversation->denials[SMT_RULE_COUNTS_ONLY];
-    return (SmtTurnout){smt_count_answered(conversation), count_only,
-                        (int)conversation->declined - count_only,
-                        list_length(conversation->timed_out)};
+    *count_only = (int)conversation->denials[SMT_RULE_COUNTS_ONLY];
+    return conversation->turnout;
 }

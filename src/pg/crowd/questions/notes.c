@@ -157,7 +157,8 @@ Datum crowd_search_notes(PG_FUNCTION_ARGS)
             Int32GetDatum(tier),
             Float8GetDatum(hit->popularity),
             note->has_place ? smt_point_geometry(postgis, &note->place) : 0,
-            DateADTGetDatum((DateADT)note->day + UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE)};
+            DateADTGetDatum((DateADT)note->day + UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE),
+            Float8GetDatum(smt_turnout_share(conversation->turnout))};
         bool nulls[lengthof(values)] = {[1] = !hit->author, [6] = tier == 1, !note->has_place};
 
         tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);

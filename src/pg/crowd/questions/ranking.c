@@ -170,9 +170,7 @@ SmtRanking smt_rank_crowd(const SmtCrowd *crowd, const SmtQuery *query,
     smt_check(rows.host, smt_topk_result(&ranking.topk, &rows));
 
     last_run = (SmtRun){.algorithm = options->algorithm,
-                        .asked = list_length(conversation->roster.phones),
-                        .declined = conversation->declined,
-                        .timed_out = list_length(conversation->timed_out),
+                        .turnout = conversation->turnout,
                         .ignored = conversation->roster.ignored,
                         .rounds = conversation->rounds,
                         .exact_scores = ranking.exact_scores,
@@ -221,6 +219,7 @@ static void run_search(SmtConversation *conversation)
     List *phones = NIL;
 
     smt_exclude_from_roster(&conversation->roster, ranking->searcher);
+    conversation->unasked = 1;
     run_ranking(conversation);
     *ranking->reply = search_turnout(conversation);
 
@@ -293,10 +292,13 @@ static Datum rank_crowd(FunctionCallInfo fcinfo, SmtAlgorithm algorithm)
     Datum query_id = CStringGetTextDatum(ranking.run.query_id);
     for (size_t i = 0; i < ranking.count; i++) {
         const SmtRosterEntry *phone = ranking.rows[i].owner;
-        Datum values[] = {Int32GetDatum((int32)i + 1), CStringGetTextDatum(phone->device),
+        Datum values[] = {Int32GetDatum((int32)i + 1),
+                          CStringGetTextDatum(phone->device),
                           phone->screen_name ? CStringGetTextDatum(phone->screen_name) : 0,
-                          smt_score_datum(ranking.rows[i].length, ranking.query_size), query_id};
-        bool nulls[] = {false, false, !phone->screen_name, false, false};
+                          smt_score_datum(ranking.rows[i].length, ranking.query_size),
+                          query_id,
+                          Float8GetDatum(smt_turnout_share(ranking.run.turnout))};
+        bool nulls[lengthof(values)] = {[2] = !phone->screen_name};
 
         add_row(fcinfo, values, nulls);
     }
@@ -333,17 +335,18 @@ Datum crowd_last_run(PG_FUNCTION_ARGS)
     Interval elapsed = {.time = (int64)(run->elapsed * 1000)};
     Datum values[] = {CStringGetTextDatum(run->query_id),
                       CStringGetTextDatum(smt_algorithm_name(run->algorithm)),
-                      Int32GetDatum((int32)run->asked),
-                      Int32GetDatum((int32)smt_answered(run)),
-                      Int32GetDatum((int32)run->declined),
-                      Int32GetDatum((int32)run->timed_out),
+                      Int32GetDatum(run->turnout.asked),
+                      Int32GetDatum(run->turnout.answered),
+                      Int32GetDatum(run->turnout.declined),
+                      Int32GetDatum(run->turnout.timed_out),
                       Int32GetDatum((int32)run->rounds),
                       Int32GetDatum((int32)run->exact_scores),
                       Int64GetDatum(run->traffic.sent),
                       Int64GetDatum(run->traffic.received),
                       IntervalPGetDatum(&elapsed),
-                      BoolGetDatum(smt_answered(run) == run->asked),
-                      Int64GetDatum(run->ignored)};
+                      BoolGetDatum(smt_is_complete(run->turnout)),
+                      Int64GetDatum(run->ignored),
+                      Float8GetDatum(smt_turnout_share(run->turnout))};
     bool nulls[lengthof(values)] = {false};
     add_row(fcinfo, values, nulls);
     return 0;

@@ -14,20 +14,13 @@
 typedef struct {
     char query_id[SMT_QUERY_ID_SIZE + 1];
     SmtAlgorithm algorithm;
-    int64 asked;
-    int64 declined;
-    int64 timed_out;
+    SmtTurnout turnout;
     int64 ignored;
     int64 rounds;
     int64 exact_scores;
     SmtTraffic traffic;
     double elapsed; /* milliseconds */
 } SmtRun;
-
-static inline int64 smt_answered(const SmtRun *run)
-{
-    return run->asked - run->declined - run->timed_out;
-}
 
 typedef struct {
     SmtRun run;

@@ -1,0 +1,137 @@
+#include "pg/common/sql.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "tcop/deparse_utility.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#define MAX_PARAMETERS 8
+
+Oid smt_relation(const char *name)
+{
+    Oid relation = get_relname_relid(name, get_namespace_oid("smarttrace", false));
+
+    if (!OidIsValid(relation))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("relation \"smarttrace.%s\" does not exist", name),
+                errhint(SMT_UPDATE_HINT));
+    return relation;
+}
+
+/* The table that is looked at is the newest, so an older catalog gets a clear error. */
+static Oid extension_owner(void)
+{
+    HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(smt_relation("crowd_sizes")));
+
+    if (!HeapTupleIsValid(tuple))
+        elog(ERROR, "the extension has been dropped");
+    return ((Form_pg_class)GETSTRUCT(tuple))->relowner;
+}
+
+static SmtRows copy_rows(MemoryContext memory)
+{
+    SmtRows rows = {0};
+
+    if (!SPI_tuptable)
+        return rows;
+
+    MemoryContext spi = MemoryContextSwitchTo(memory);
+    rows.columns = CreateTupleDescCopy(SPI_tuptable->tupdesc);
+    rows.rows = palloc(SPI_processed * sizeof(HeapTuple));
+    for (; rows.count < SPI_processed; rows.count++)
+        rows.rows[rows.count] = heap_copytuple(SPI_tuptable->vals[rows.count]);
+    MemoryContextSwitchTo(spi);
+    return rows;
+}
+
+/* After an error, the rollback restores the user and the search_path. */
+SmtRows smt_sql(const char *statement, bool only_reads, const SmtParameter *parameters)
+{
+    MemoryContext memory = CurrentMemoryContext;
+    Oid types[MAX_PARAMETERS];
+    Datum values[MAX_PARAMETERS];
+    int count = 0;
+    Oid user;
+    int context;
+
+    for (; parameters && OidIsValid(parameters[count].type) && count < MAX_PARAMETERS; count++) {
+        types[count] = parameters[count].type;
+        values[count] = parameters[count].value;
+    }
+    GetUserIdAndSecContext(&user, &context);
+    SetUserIdAndSecContext(extension_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
+
+    int level = NewGUCNestLevel();
+    set_config_option("search_path", "pg_catalog, smarttrace, pg_temp", PGC_USERSET, PGC_S_SESSION,
+                      GUC_ACTION_SAVE, true, 0, false);
+    PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
+    SPI_connect();
+
+    int status = SPI_execute_with_args(statement, count, types, values, NULL, only_reads, 0);
+    if (status < 0)
+        elog(ERROR, "could not run a statement: %s", SPI_result_code_string(status));
+
+    SmtRows rows = copy_rows(memory);
+    SPI_finish();
+    PopActiveSnapshot();
+    AtEOXact_GUC(true, level);
+    SetUserIdAndSecContext(user, context);
+    return rows;
+}
+
+Datum smt_cell(const SmtRows *rows, int row, int column)
+{
+    bool is_null;
+    Datum value = heap_getattr(rows->rows[row], column + 1, rows->columns, &is_null);
+
+    return is_null ? 0 : value;
+}
+
+static bool is_tuning(const AlterTableCmd *change)
+{
+    ListCell *cell;
+
+    switch (change->subtype) {
+    case AT_EnableTrig:
+    case AT_EnableAlwaysTrig:
+    case AT_EnableReplicaTrig:
+    case AT_DisableTrig:
+    case AT_EnableTrigAll:
+    case AT_DisableTrigAll:
+    case AT_EnableTrigUser:
+    case AT_DisableTrigUser:
+    case AT_ResetRelOptions:
+    case AT_SetTableSpace:
+        return true;
+    case AT_SetRelOptions:
+        /* The options of a TOAST table are not brought along. */
+        foreach (cell, castNode(List, change->def)) {
+            if (lfirst_node(DefElem, cell)->defnamespace)
+                return false;
+        }
+        return true;
+    default:
+        return false;
+    }
+}
+
+PG_FUNCTION_INFO_V1(only_tunes);
+Datum only_tunes(PG_FUNCTION_ARGS)
+{
+    const CollectedCommand *command = (CollectedCommand *)PG_GETARG_POINTER(0);
+    ListCell *cell;
+
+    if (command->type != SCT_AlterTable ||
+        get_rel_relkind(command->d.alterTable.objectId) != RELKIND_RELATION)
+        PG_RETURN_BOOL(false);
+    foreach (cell, command->d.alterTable.subcmds) {
+        if (!is_tuning(castNode(AlterTableCmd, ((CollectedATSubcmd *)lfirst(cell))->parsetree)))
+            PG_RETURN_BOOL(false);
+    }
+    PG_RETURN_BOOL(true);
+}
