@@ -493,42 +493,6 @@ REVOKE ALL ON FUNCTION smarttrace._live_after_insert, smarttrace._skip_replicate
 -- As in the install script, nothing below names a PostGIS type.
 SET LOCAL search_path = @extschema@, pg_temp;
 
-CREATE OR REPLACE FUNCTION _save_question_for(
-    caller oid, name text, kind text, crowd text, query tracequery, require_all boolean,
-    min_score float8, min_metres float8, min_days integer, stretch_metres float8,
-    stops question_store.stops%TYPE, stop_names text[], k integer
-) RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
-#variable_conflict use_variable
-DECLARE
-    saved_by name := pg_get_userbyid(caller);
-    id integer;
-BEGIN
-    PERFORM _refuse_nulls('name', name, 'kind', kind, 'crowd', crowd, 'query', query,
-                          'require_all', require_all);
-    PERFORM _crowd_allows_role(crowd, kind = 'ranking', complain => true, role => caller);
-
-    -- The old result stays until the next refresh, unless the kind, crowd or owner changes.
-    SELECT q.id INTO id FROM question_store AS q
-    WHERE (q.name, q.kind, q.crowd, q.saved_by) = (name, kind, crowd, saved_by) FOR NO KEY UPDATE;
-    IF NOT FOUND THEN
-        DELETE FROM question_store AS q WHERE q.name = name AND _acts_for(caller, q.saved_by);
-        INSERT INTO question_store AS q (name, kind, crowd, saved_by, query, saved_at, time_zone)
-        VALUES (name, kind, crowd, saved_by, query, clock_timestamp(), current_setting('timezone'))
-        RETURNING q.id INTO id;
-    END IF;
-    UPDATE question_store AS q
-    SET query = query, saved_at = clock_timestamp(), time_zone = current_setting('timezone'),
-        require_all = require_all, min_score = min_score, min_metres = min_metres,
-        min_days = min_days, stretch_metres = stretch_metres, stops = stops,
-        stop_names = stop_names, k = k
-    WHERE q.id = id;
-    RETURN id;
-EXCEPTION WHEN unique_violation THEN
-    RAISE duplicate_object USING
-        MESSAGE = format('question "%s" already exists', name),
-        DETAIL = 'Another role has saved it.', HINT = 'Choose another name.';
-END $$;
-
 COMMENT ON TRIGGER drop_result ON question_store IS 'deletes the result of a question that is deleted';
 
 CREATE OR REPLACE FUNCTION _remove_question_for(caller oid, name text) RETURNS void
@@ -601,6 +565,76 @@ COMMENT ON FUNCTION disable_publishing IS 'stops publishing events to a server''
 ALTER TABLE question_store ADD turnout float8;
 DROP FUNCTION _ask_question, _claim_question, _claim_question_for, _keep_result, _keep_result_for,
     _fail_question, _fail_question_for;
+
+CREATE TABLE listed_roles (crowd text NOT NULL, list text NOT NULL, name text NOT NULL, role oid NOT NULL);
+ALTER TABLE listed_roles REPLICA IDENTITY FULL;
+COMMENT ON TABLE listed_roles IS 'internal: which role each name in a server''s options, or in saved_by, stood for';
+SELECT pg_catalog.pg_extension_config_dump('listed_roles',
+    'WHERE (role, name) NOT IN (SELECT oid, rolname::pg_catalog.text FROM pg_catalog.pg_roles)');
+INSERT INTO listed_roles
+SELECT '', 'saved_by', rolname::text, oid FROM pg_roles WHERE rolname IN (SELECT saved_by FROM question_store);
+
+CREATE FUNCTION _list_saver() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    INSERT INTO listed_roles
+    SELECT '', 'saved_by', rolname::text, oid FROM pg_roles WHERE rolname = NEW.saved_by EXCEPT TABLE listed_roles;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION _list_saver IS 'internal: binds a question''s saved_by to its role';
+
+CREATE FUNCTION _is_namesake_of_saver(role name) RETURNS boolean STABLE STRICT PARALLEL SAFE
+    RETURN EXISTS (SELECT FROM listed_roles AS l JOIN pg_catalog.pg_roles AS r ON r.rolname::text = l.name
+                   WHERE l.list = 'saved_by' AND r.rolname = _is_namesake_of_saver.role AND l.role <> r.oid);
+COMMENT ON FUNCTION _is_namesake_of_saver IS 'internal: whether another role has saved questions under this role''s name';
+
+CREATE TRIGGER list_saver AFTER INSERT ON question_store FOR EACH ROW EXECUTE FUNCTION _list_saver();
+
+CREATE OR REPLACE FUNCTION _acts_for(caller oid, role name) RETURNS boolean STABLE STRICT PARALLEL SAFE
+    RETURN pg_has_role(caller, CASE WHEN _is_namesake_of_saver(role) THEN '0'
+                                    ELSE coalesce(to_regrole(quote_ident(role::text))::oid, '0') END, 'USAGE');
+
+CREATE OR REPLACE FUNCTION _save_question_for(
+    caller oid, name text, kind text, crowd text, query tracequery, require_all boolean,
+    min_score float8, min_metres float8, min_days integer, stretch_metres float8,
+    stops question_store.stops%TYPE, stop_names text[], k integer
+) RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    saved_by name := pg_get_userbyid(caller);
+    id integer;
+BEGIN
+    PERFORM _refuse_nulls('name', name, 'kind', kind, 'crowd', crowd, 'query', query,
+                          'require_all', require_all);
+    PERFORM _crowd_allows_role(crowd, kind = 'ranking', complain => true, role => caller);
+
+    -- The questions of a dropped role do not pass to a new role of its name.
+    IF _is_namesake_of_saver(saved_by) THEN
+        UPDATE question_store AS q SET saved_by = 'pg_dropped_role' WHERE q.saved_by = saved_by;
+        DELETE FROM listed_roles AS l WHERE (l.list, l.name) = ('saved_by', saved_by::text);
+    END IF;
+
+    -- The old result stays until the next refresh, unless the kind, crowd or owner changes.
+    SELECT q.id INTO id FROM question_store AS q
+    WHERE (q.name, q.kind, q.crowd, q.saved_by) = (name, kind, crowd, saved_by) FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        DELETE FROM question_store AS q WHERE q.name = name AND _acts_for(caller, q.saved_by);
+        INSERT INTO question_store AS q (name, kind, crowd, saved_by, query, saved_at, time_zone)
+        VALUES (name, kind, crowd, saved_by, query, clock_timestamp(), current_setting('timezone'))
+        RETURNING q.id INTO id;
+    END IF;
+    UPDATE question_store AS q
+    SET query = query, saved_at = clock_timestamp(), time_zone = current_setting('timezone'),
+        require_all = require_all, min_score = min_score, min_metres = min_metres,
+        min_days = min_days, stretch_metres = stretch_metres, stops = stops,
+        stop_names = stop_names, k = k
+    WHERE q.id = id;
+    RETURN id;
+EXCEPTION WHEN unique_violation THEN
+    RAISE duplicate_object USING
+        MESSAGE = format('question "%s" already exists', name),
+        DETAIL = 'Another role has saved it.', HINT = 'Choose another name.';
+END $$;
 
 CREATE FUNCTION _turnout_of_question_for(caller oid, question integer) RETURNS float8
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, smarttrace, pg_temp AS $$
@@ -801,13 +835,6 @@ CREATE TABLE crowd_sizes (
 );
 COMMENT ON TABLE crowd_sizes IS 'internal: each crowd''s usual size, and when an operator last set it';
 SELECT pg_catalog.pg_extension_config_dump('crowd_sizes', '');
-
--- A restore lists the roles afresh, so only the rows that shut a namesake out are dumped.
-CREATE TABLE listed_roles (crowd text NOT NULL, list text NOT NULL, name text NOT NULL, role oid NOT NULL);
-ALTER TABLE listed_roles REPLICA IDENTITY FULL;
-COMMENT ON TABLE listed_roles IS 'internal: which role each name in a server''s options stood for';
-SELECT pg_catalog.pg_extension_config_dump('listed_roles',
-    'WHERE (role, name) NOT IN (SELECT oid, rolname::pg_catalog.text FROM pg_catalog.pg_roles)');
 
 CREATE FUNCTION _crowd_server_changed() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'crowd_server_changed' LANGUAGE C;

@@ -22,9 +22,33 @@ CREATE FUNCTION _may_ask_question(caller oid, kind text, crowd text) RETURNS boo
     RETURN _crowd_allows_role(crowd, kind = 'ranking', false, caller);
 COMMENT ON FUNCTION _may_ask_question IS 'internal: whether a role may ask a crowd such a question';
 
+-- A restore lists the roles afresh, so only the rows that shut a namesake out are dumped.
+CREATE TABLE listed_roles (crowd text NOT NULL, list text NOT NULL, name text NOT NULL, role oid NOT NULL);
+ALTER TABLE listed_roles REPLICA IDENTITY FULL;
+COMMENT ON TABLE listed_roles IS 'internal: which role each name in a server''s options, or in saved_by, stood for';
+SELECT pg_catalog.pg_extension_config_dump('listed_roles',
+    'WHERE (role, name) NOT IN (SELECT oid, rolname::pg_catalog.text FROM pg_catalog.pg_roles)');
+
+CREATE FUNCTION _list_saver() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, smarttrace, pg_temp AS $$
+BEGIN
+    INSERT INTO listed_roles
+    SELECT '', 'saved_by', rolname::text, oid FROM pg_roles WHERE rolname = NEW.saved_by EXCEPT TABLE listed_roles;
+    RETURN NULL;
+END $$;
+COMMENT ON FUNCTION _list_saver IS 'internal: binds a question''s saved_by to its role';
+
+CREATE TRIGGER list_saver AFTER INSERT ON question_store FOR EACH ROW EXECUTE FUNCTION _list_saver();
+
+CREATE FUNCTION _is_namesake_of_saver(role name) RETURNS boolean STABLE STRICT PARALLEL SAFE
+    RETURN EXISTS (SELECT FROM listed_roles AS l JOIN pg_catalog.pg_roles AS r ON r.rolname::text = l.name
+                   WHERE l.list = 'saved_by' AND r.rolname = _is_namesake_of_saver.role AND l.role <> r.oid);
+COMMENT ON FUNCTION _is_namesake_of_saver IS 'internal: whether another role has saved questions under this role''s name';
+
 -- Only superusers may act for a role that has been dropped.
 CREATE FUNCTION _acts_for(caller oid, role name) RETURNS boolean STABLE STRICT PARALLEL SAFE
-    RETURN pg_has_role(caller, coalesce(to_regrole(quote_ident(role::text))::oid, '0'), 'USAGE');
+    RETURN pg_has_role(caller, CASE WHEN _is_namesake_of_saver(role) THEN '0'
+                                    ELSE coalesce(to_regrole(quote_ident(role::text))::oid, '0') END, 'USAGE');
 COMMENT ON FUNCTION _acts_for IS 'internal: whether one role has the privileges of another';
 
 CREATE FUNCTION _read_questions_for(caller oid) RETURNS SETOF question_status
@@ -108,6 +132,12 @@ BEGIN
     PERFORM _refuse_nulls('name', name, 'kind', kind, 'crowd', crowd, 'query', query,
                           'require_all', require_all);
     PERFORM _crowd_allows_role(crowd, kind = 'ranking', complain => true, role => caller);
+
+    -- The questions of a dropped role do not pass to a new role of its name.
+    IF _is_namesake_of_saver(saved_by) THEN
+        UPDATE question_store AS q SET saved_by = 'pg_dropped_role' WHERE q.saved_by = saved_by;
+        DELETE FROM listed_roles AS l WHERE (l.list, l.name) = ('saved_by', saved_by::text);
+    END IF;
 
     -- The old result stays until the next refresh, unless the kind, crowd or owner changes.
     SELECT q.id INTO id FROM question_store AS q

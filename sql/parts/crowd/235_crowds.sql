@@ -6,13 +6,6 @@ CREATE TABLE crowd_sizes (
 COMMENT ON TABLE crowd_sizes IS 'internal: each crowd''s usual size, and when an operator last set it';
 SELECT pg_catalog.pg_extension_config_dump('crowd_sizes', '');
 
--- A restore lists the roles afresh, so only the rows that shut a namesake out are dumped.
-CREATE TABLE listed_roles (crowd text NOT NULL, list text NOT NULL, name text NOT NULL, role oid NOT NULL);
-ALTER TABLE listed_roles REPLICA IDENTITY FULL;
-COMMENT ON TABLE listed_roles IS 'internal: which role each name in a server''s options stood for';
-SELECT pg_catalog.pg_extension_config_dump('listed_roles',
-    'WHERE (role, name) NOT IN (SELECT oid, rolname::pg_catalog.text FROM pg_catalog.pg_roles)');
-
 CREATE FUNCTION _crowd_server_changed() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'crowd_server_changed' LANGUAGE C;
 COMMENT ON FUNCTION _crowd_server_changed IS 'internal: binds the names in a server''s options to their roles';

@@ -337,3 +337,19 @@ def test_whoever_saved_a_question_cannot_forge_its_result(db, user):
         SELECT proname FROM pg_proc
         WHERE pronamespace = 'smarttrace'::regnamespace AND prosrc = 'call_for_user'
           AND proargnames && '{riders, answered, stretches, scores}'""") == []
+
+
+def test_a_role_that_is_made_again_does_not_own_its_namesakes_questions(db, user):
+    old = user("Owner")
+    db.execute(f"ALTER SERVER city OPTIONS (count_roles '{old.role}')")
+    old.execute(f"SELECT save_count('old', 'city', {QUERY})")
+    db.execute(f"DROP ROLE {old.role}")
+    new = user("Owner")
+    assert new.rows("TABLE saved_questions") == []
+
+    db.execute("ALTER SERVER city OPTIONS (SET count_roles 'public')")
+    new.execute(f"SELECT save_count('new', 'city', {QUERY})")
+    assert refresh(new) == (1, 0)
+    with pytest.raises(psycopg2.errors.UndefinedObject):
+        new.execute("SELECT remove_question('old')")
+    db.execute("SELECT remove_question('old')")
