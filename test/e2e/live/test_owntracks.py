@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import ssl
 import subprocess
@@ -233,8 +234,10 @@ def test_names_in_another_encoding(new_database, broker, app):
 def test_the_recipe_beside_a_locked_broker(db, make_broker, cleanup):
     broker, port = make_broker(), free_port()
     folder = broker.folder
-    (listener,), (rules, worker_rules) = (
+    (listener, with_plugins), (rules, worker_rules) = (
         blocks("guide/owntracks.md", kind) for kind in ("conf", "acl"))
+    if plugins := re.search(r"plugin_load \w+ (.*)/", (folder / "mosquitto.conf").read_text()):
+        listener = with_plugins.replace("PLUGINS", plugins[1])
     listener = listener.replace("8886", f"{port} 127.0.0.1").replace("DIR", str(folder))
     for name, text in [
         ("mosquitto.conf", listener),
