@@ -100,6 +100,7 @@ def test_a_slightly_smaller_turnout_is_kept_and_shown(db, crowd):
     assert saved(db) == (SIZE - 1, False, False, (SIZE - 1) / SIZE)
 
 
+@pytest.mark.slow
 def test_read_only_transactions_and_standbys_know_the_usual_size(db, crowd, public_path, cleanup):
     standby = db.connect(port=start_server_copy(db, public_path / "standby", cleanup, "-R"))
     db.execute("SET default_transaction_read_only = on")
@@ -141,6 +142,7 @@ def test_a_new_crowd_is_whole_although_its_presence_comes_after_the_echo(db, nob
         assert db.value("SELECT count(*) FROM devices") == SIZE
 
 
+@pytest.mark.slow
 def test_complete_is_true_of_the_real_crowd_whatever_happens(db, crowd, broker, proxy):
     """Each question comes right after a fault, while phones may still be reconnecting."""
     def ask(sql, *parameters):

@@ -286,6 +286,7 @@ def test_the_recipe_beside_a_locked_broker(db, make_broker, cleanup):
     ("SELECT track('ann/phone', '2000-01-01', 'POINT(1 1)')", True),
     ("SELECT watch_area('other', 'POINT(1 1)', 9)", True),
 ])
+@pytest.mark.slow
 def test_an_open_transaction_costs_no_message(db, role, app, work, is_blocked):
     """A stock Mosquitto keeps only 1,000 messages for a client that does not take them."""
     enable(db, role)
@@ -302,6 +303,7 @@ def test_an_open_transaction_costs_no_message(db, role, app, work, is_blocked):
     wait_for_worker(db, "state = 'running' AND handled = 3000")
 
 
+@pytest.mark.slow
 def test_it_comes_back_after_a_restart_at_the_first_use(db, role, public_path, cleanup):
     enable(db, role)
     copy = db.connect(port=start_server_copy(db, public_path / "copy", cleanup))

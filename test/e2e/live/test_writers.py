@@ -74,6 +74,7 @@ def test_a_rollback_or_an_untrack_makes_nobody_read_every_object(db, other_work,
     assert db.value(rows_read) - before < 20
 
 
+@pytest.mark.slow
 def test_pooled_connections_share_one_index(db, cleanup):
     db.execute("""INSERT INTO fences (name, area, radius)
                   SELECT n, ST_Point(n / 1e3, 20), 9 FROM generate_series(1, 50000) AS n""")
@@ -95,6 +96,7 @@ def test_pooled_connections_share_one_index(db, cleanup):
 
 
 @pytest.mark.parametrize("removal", ["TRUNCATE fences", "DELETE FROM fences"])
+@pytest.mark.slow
 def test_removing_many_fences_takes_little_memory(db, removal):
     db.execute("""INSERT INTO fences (name, area, radius)
                   SELECT n, ST_Point(n / 1e3, 20), 9 FROM generate_series(1, 50000) AS n""")

@@ -21,6 +21,7 @@ ADDITIONS = """
 
 
 @pytest.mark.parametrize("options", [[], ["-j", "2"], ["--single-transaction"]])
+@pytest.mark.slow
 def test_indexes_triggers_and_parameters_survive_a_dump(db, new_database, tmp_path, options):
     db.execute(ADDITIONS)
     copy = new_database("template0")
@@ -72,6 +73,7 @@ def test_an_update_stops_at_what_is_now_refused(old, statement):
         old.execute("ALTER EXTENSION smarttrace UPDATE")
 
 
+@pytest.mark.slow
 def test_views_and_grants_on_the_functions_survive_an_update_and_a_dump(old, new_database):
     old.execute("""
         CREATE TABLE t AS SELECT 'a' AS device, 'TRACE((10 50,10.1 50))'::trace AS trace,
@@ -95,6 +97,7 @@ def test_views_and_grants_on_the_functions_survive_an_update_and_a_dump(old, new
             (False,), (True,)]
 
 
+@pytest.mark.slow
 def test_the_schema_can_be_published(db, public_path, cleanup):
     if db.connection.server_version < 150000:
         pytest.skip("a schema can be published from version 15 on")
