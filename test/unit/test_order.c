@@ -50,11 +50,8 @@ static SmtFixArray random_ride(int64_t tick, bool turns_back, double noise)
         smt_array_push(&ride, fix);
         if (one_in(8))
             heading = turns_back ? random_between(0, 3) : (ahead + random_between(0, 1)) % 4;
-
-        /* Steps differ a little, as ties that are their own mirror image have no such order. */
-        double step = speed + random_real(0, 2);
-        east += heading == 0 ? step : heading == 2 ? -step : 0;
-        north += heading == 1 ? step : heading == 3 ? -step : 0;
+        east += heading == 0 ? speed : heading == 2 ? -speed : 0;
+        north += heading == 1 ? speed : heading == 3 ? -speed : 0;
     }
     return ride;
 }
