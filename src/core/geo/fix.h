@@ -11,6 +11,7 @@
 /* Times must lie in the years 1 to 9999. */
 #define SMT_TIME_MIN INT64_C(-62135596800000)
 #define SMT_TIME_MAX INT64_C(253402300799999)
+#define SMT_DAY 86400000
 
 typedef struct {
     int64_t time; /* 0 in a trace without times */

@@ -11,11 +11,10 @@
 #include "core/live/internal.h"
 
 #define MINUTE INT64_C(60000)
-#define DAY (1440 * MINUTE)
 
 /* A gap that does not end at the latest fix is remembered only within these limits. */
 #define MIN_GAP MINUTE
-#define MAX_GAP_AGE (7 * DAY)
+#define MAX_GAP_AGE (INT64_C(7) * SMT_DAY)
 
 /* A fix is from the future if it is this many milliseconds ahead of the present. */
 #define AHEAD 5000
@@ -45,7 +44,7 @@ static bool is_being_filled(const SmtArrivals *recent, const SmtGap *gap)
 /* Says how much a gap is worth remembering. Long and recent ones are, and 0 means not at all. */
 static double worth_of(const SmtObject *object, const SmtGap *gap)
 {
-    int64_t length = SMT_MIN(gap->to.time - gap->from.time, DAY);
+    int64_t length = SMT_MIN(gap->to.time - gap->from.time, SMT_DAY);
     int64_t age = object->fix.time - gap->to.time;
 
     if (is_being_filled(&object->recent, gap))

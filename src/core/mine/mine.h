@@ -10,8 +10,7 @@
 /* The limit on the points of all trips, which are resampled every half epsilon. */
 #define SMT_MAX_MINED_POINTS 30000000
 
-/* Unless the caller raises SmtMiner.max_bytes, mining refuses what would take more memory than
- * this. */
+/* Mining may use this much memory, unless the caller raises SmtMiner.max_bytes. */
 #define SMT_MINING_BYTES ((size_t)1 << 30)
 
 typedef struct SmtTripPath SmtTripPath;

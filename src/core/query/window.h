@@ -4,7 +4,6 @@
 
 #include "core/geo/fix.h"
 
-#define SMT_DAY 86400000
 #define SMT_EVERY_DAY 0x7f
 
 /* A span of time includes its start and excludes its end. */

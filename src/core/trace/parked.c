@@ -5,8 +5,6 @@
 #include "core/geo/sphere.h"
 #include "core/trace/trace.h"
 
-#define DAY INT64_C(86400000)
-
 /* Fixes within this many metres are at one place. */
 #define PLACE_METRES 200
 
@@ -104,7 +102,7 @@ void smt_mark_parked(SmtRecording a, SmtRecording b)
 
     for (SmtRecording rest; from <= to && (rest = smt_recording_between(a, from, to)).count > 0;) {
         int64_t first = SMT_MAX(from, rest.fixes->time - SMT_DEFAULT_MAX_GAP);
-        int64_t last = first + DAY;
+        int64_t last = first + SMT_DAY;
         SmtRecording a_part =
             smt_recording_between(a, first - SMT_PARKED_CONTEXT, last + SMT_PARKED_CONTEXT);
         SmtRecording b_part =

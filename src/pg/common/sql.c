@@ -4,7 +4,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
-#include "tcop/deparse_utility.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -90,48 +89,4 @@ Datum smt_cell(const SmtRows *rows, int row, int column)
     Datum value = heap_getattr(rows->rows[row], column + 1, rows->columns, &is_null);
 
     return is_null ? 0 : value;
-}
-
-static bool is_tuning(const AlterTableCmd *change)
-{
-    ListCell *cell;
-
-    switch (change->subtype) {
-    case AT_EnableTrig:
-    case AT_EnableAlwaysTrig:
-    case AT_EnableReplicaTrig:
-    case AT_DisableTrig:
-    case AT_EnableTrigAll:
-    case AT_DisableTrigAll:
-    case AT_EnableTrigUser:
-    case AT_DisableTrigUser:
-    case AT_ResetRelOptions:
-    case AT_SetTableSpace:
-        return true;
-    case AT_SetRelOptions:
-        /* The options of a TOAST table are not brought along. */
-        foreach (cell, castNode(List, change->def)) {
-            if (lfirst_node(DefElem, cell)->defnamespace)
-                return false;
-        }
-        return true;
-    default:
-        return false;
-    }
-}
-
-PG_FUNCTION_INFO_V1(only_tunes);
-Datum only_tunes(PG_FUNCTION_ARGS)
-{
-    const CollectedCommand *command = (CollectedCommand *)PG_GETARG_POINTER(0);
-    ListCell *cell;
-
-    if (command->type != SCT_AlterTable ||
-        get_rel_relkind(command->d.alterTable.objectId) != RELKIND_RELATION)
-        PG_RETURN_BOOL(false);
-    foreach (cell, command->d.alterTable.subcmds) {
-        if (!is_tuning(castNode(AlterTableCmd, ((CollectedATSubcmd *)lfirst(cell))->parsetree)))
-            PG_RETURN_BOOL(false);
-    }
-    PG_RETURN_BOOL(true);
 }

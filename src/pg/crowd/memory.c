@@ -20,8 +20,8 @@
 #include "pg/crowd/rights.h"
 
 /* The size that crowd_sizes had when the memory was last opened, and what the file then said. */
-static int32 stored_size, filed_size;
-static TimestampTz filed_at;
+static int32 stored_size, size_in_file;
+static TimestampTz sized_at_in_file;
 
 /* The latest transaction that set a size. That size must not reach the file before its commit. */
 static TransactionId sized_in;
@@ -88,8 +88,8 @@ SmtCrowdMemory *smt_open_memory(const SmtCrowd *crowd)
 
     smt_lock(SMT_LOCK_CROWD_FILES, ExclusiveLock);
     read_file(crowd, memory);
-    filed_size = memory->usual;
-    filed_at = memory->sized_at;
+    size_in_file = memory->usual;
+    sized_at_in_file = memory->sized_at;
     stored_size = stored.count > 0 ? DatumGetInt32(smt_cell(&stored, 0, 0)) : 0;
 
     /* An old snapshot may show a size from before the latest that was set. */
@@ -128,8 +128,8 @@ void smt_close_memory(const SmtCrowd *crowd, SmtCrowdMemory *memory, bool has_ch
     TimestampTz sized_at = memory->sized_at;
 
     if (TransactionIdIsValid(sized_in) && sized_in == GetTopTransactionIdIfAny()) {
-        memory->usual = filed_size;
-        memory->sized_at = filed_at;
+        memory->usual = size_in_file;
+        memory->sized_at = sized_at_in_file;
     }
     if (has_changed)
         write_file(crowd, memory);

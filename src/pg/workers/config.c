@@ -79,7 +79,7 @@ List *smt_read_worker_configs(void)
     return has_table("worker_store") ? read_configs(SELECT_CONFIGS, NULL) : NIL;
 }
 
-List *smt_read_home_configs(void)
+List *smt_read_autostart_configs(void)
 {
     if (!has_table("worker_home") ||
         !ConditionalLockRelationOid(smt_relation("worker_store"), AccessShareLock) ||
@@ -89,7 +89,7 @@ List *smt_read_home_configs(void)
                         THIS_DATABASE);
 }
 
-void smt_make_home(void)
+void smt_enable_autostart(void)
 {
     smt_sql("INSERT INTO worker_home VALUES ($1, $2) ON CONFLICT DO NOTHING", false, THIS_DATABASE);
 }

@@ -25,8 +25,8 @@ List *smt_read_worker_configs(void);
  * The first marks this database as the workers' home, unlike its copies and restored dumps. The
  * second returns their configurations only there, and never waits.
  */
-void smt_make_home(void);
-List *smt_read_home_configs(void);
+void smt_enable_autostart(void);
+List *smt_read_autostart_configs(void);
 
 /* Raises an error unless the setting is a positive integer. */
 int smt_config_number(const SmtWorkerConfig *config, const char *name);

@@ -141,7 +141,7 @@ static void look_for_stopped_workers(void)
         return;
     has_looked = true;
     if (due_at_commit == NIL && !smt_is_restoring())
-        launch_after_commit(smt_read_home_configs);
+        launch_after_commit(smt_read_autostart_configs);
 }
 
 /* Workers start at commit, as one that started sooner would not see what the transaction wrote. */
@@ -167,7 +167,7 @@ Datum start_workers(PG_FUNCTION_ARGS)
 {
     PreventCommandDuringRecovery("start_workers()");
     if (!XactReadOnly)
-        smt_make_home();
+        smt_enable_autostart();
     PG_RETURN_INT32(launch_after_commit(smt_read_worker_configs));
 }
 

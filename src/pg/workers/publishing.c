@@ -26,10 +26,8 @@
 
 static const char next_events[] =
     "SELECT e.seq, e.at, e.object, e.watch, e.kind, e.location, e.count, c.seq, "
-    "e.count IS NOT NULL "
-    "FROM _events_of_cursor($1, " CppAsString2(
-        BACKLOG_SIZE) ") AS e "
-                      "JOIN event_cursors AS c ON c.name = $1 ORDER BY e.seq";
+    "e.count IS NOT NULL FROM _events_of_cursor($1, $2) AS e "
+    "JOIN event_cursors AS c ON c.name = $1 ORDER BY e.seq";
 
 enum {
     COLUMN_SEQ,
@@ -109,8 +107,9 @@ static void read_events(SmtWorker *worker, void *argument)
 {
     Backlog *backlog = argument;
     SmtPostgis postgis = {0};
-    SmtRows events =
-        smt_sql(next_events, true, SMT_PARAMETERS({TEXTOID, CStringGetTextDatum(backlog->cursor)}));
+    SmtRows events = smt_sql(next_events, true,
+                             SMT_PARAMETERS({TEXTOID, CStringGetTextDatum(backlog->cursor)},
+                                            {INT4OID, Int32GetDatum(BACKLOG_SIZE)}));
 
     if (events.count == 0)
         return;

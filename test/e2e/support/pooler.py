@@ -29,7 +29,7 @@ class Pooler:
         settings.write_text(SETTINGS.format(
             database=db.name, host=info.host, server_port=info.port, user=info.user,
             password=info.password or "none", port=self.port, size=size))
-        as_user = ["-u", "postgres"] if os.geteuid() == 0 else []
+        as_user = ["-u", "nobody"] if os.geteuid() == 0 else []
         self._process = Process("pgbouncer", *as_user, settings)
         self._process.wait_for_line(lambda line: "process up" in line)
 
